@@ -1,0 +1,1 @@
+"""Polynomial systems over the rationals."""

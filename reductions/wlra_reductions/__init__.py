@@ -1,0 +1,1 @@
+"""Instances whose optimum is known: reductions and seeded generators."""

@@ -1,0 +1,83 @@
+"""What a solve hands back."""
+
+import math
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from wlra.arrays import Floats
+from wlra.certificate import Certificate
+from wlra.cells import Cells
+from wlra.problem import Convention
+
+
+class Status(StrEnum):
+    OPTIMAL = "optimal"
+    EXACT_FIT = "exact_fit"
+    TIME_LIMIT = "time_limit"
+    INTERRUPTED = "interrupted"
+    UNPROVED = "unproved"
+
+
+class Progress(NamedTuple):
+    """The state of a running solve. `lower_bound` has been checked."""
+
+    stage: str
+    seconds: float
+    nodes: int
+    lower_bound: float
+    cost: float
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """What a method offers before any check."""
+
+    U: Floats
+    V: Floats
+    details: dict[str, Any] = field(default_factory=dict)
+    """The method's own JSON fields. An unchecked or probabilistic bound goes here, under a name that says so."""
+    notes: tuple[str, ...] = ()
+    """Sentences for the report."""
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    U: Floats
+    V: Floats
+    cost: float
+    lower_bound: float
+    status: Status
+    method: str
+    reason: str
+    """Why this method was used."""
+    certificate: Certificate
+    convention: Convention
+    cells: Cells
+    """The missing cells that are undetermined, or diverge."""
+    eps: float
+    seed: int
+    seconds: float
+    nodes: int
+    details: dict[str, Any]
+    notes: tuple[str, ...]
+    row_labels: tuple[str, ...] | None
+    column_labels: tuple[str, ...] | None
+
+    @property
+    def gap(self) -> float:
+        """cost / lower_bound - 1."""
+        return relative_gap(self.cost, self.lower_bound)
+
+    @property
+    def fitted(self) -> Floats:
+        """U V, with NaN where the data do not determine a cell."""
+        fitted = self.U @ self.V
+        fitted[self.cells.undetermined_mask()] = math.nan
+        return fitted
+
+
+def relative_gap(cost: float, lower_bound: float) -> float:
+    if lower_bound > 0:
+        return cost / lower_bound - 1
+    return math.inf if cost > 0 else 0.0

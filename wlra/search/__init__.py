@@ -1,0 +1,1 @@
+"""Floating-point searches. They propose factors and proof steps, and grant nothing."""

@@ -1,0 +1,34 @@
+"""What the caller may choose about a solve."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from wlra.errors import InputError
+
+METHODS = ("auto", "als", "varpro", "spectral", "subspace", "kernel", "sketch", "naive", "exact")
+
+
+@dataclass(frozen=True)
+class Settings:
+    eps: float = 1e-4
+    time_limit: float = 60.0
+    method: str = "auto"
+    seed: int = 0
+    polish: bool = True
+    starts: int | None = None
+    """Starts of the local search; by default the method chooses."""
+    sketch_size: int | None = None
+    """t for `sketch`; by default it follows from the rank and eps."""
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.eps, Real) and 0 < self.eps < math.inf):
+            raise InputError(f"eps must be a positive number, but is {self.eps!r}")
+        if not (isinstance(self.time_limit, Real) and self.time_limit > 0):
+            raise InputError(f"the time limit must be a positive number of seconds, but is {self.time_limit!r}")
+        if self.method not in METHODS:
+            raise InputError(f"unknown method {self.method!r}; choose from {', '.join(METHODS)}")
+        for name, least in (("seed", 0), ("starts", 1), ("sketch_size", 1)):
+            value = getattr(self, name)
+            if (value is not None or name == "seed") and not (isinstance(value, Integral) and value >= least):
+                raise InputError(f"{name} must be a whole number, at least {least}, but is {value!r}")
