@@ -1,0 +1,82 @@
+"""The options that say how to read an instance, shared by the commands."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from wlra.files.instance import Instance
+    from wlra.files.layout import Layout
+    from wlra.problem import Problem
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+CONVENTIONS = ("weights", "sigma", "inverse_variance")
+
+_WEIGHT_OPTIONS = (
+    click.option("--weights", type=FILE, help="Table of W: minimise sum (W * (A - U V))^2."),
+    click.option("--sigma", type=FILE, help="Table of error bars: W = 1 / sigma."),
+    click.option("--inverse-variance", type=FILE, help="Table of 1 / sigma^2: W is its square root."),
+    click.option("--weights-columns", metavar="LIST", help="Take W from these columns of FILE."),
+    click.option("--sigma-columns", metavar="LIST", help="Take error bars from these columns of FILE."),
+    click.option("--inverse-variance-columns", metavar="LIST", help="Take 1 / sigma^2 from these columns of FILE."),
+    click.option("--center", is_flag=True, help="Subtract weighted column means; the proof is for the centred table."),
+)
+_LAYOUT_OPTIONS = (
+    click.option("--columns", metavar="LIST", help="Use only these columns: 'a,b', 'flux_*', '2,5' or '1960..1990'."),
+    click.option("--ignore-columns", metavar="LIST", help="Leave out these columns."),
+    click.option("--missing", metavar="MARK", multiple=True, help="Also read MARK as a missing cell. Repeatable."),
+    click.option("--header/--no-header", default=None, help="The first row holds column names, or data."),
+    click.option("--row-names/--no-row-names", default=None, help="The first column holds row names, or data."),
+    click.option("--skip-lines", metavar="LIST", help="Leave out these lines of the file, such as '1..3,40'."),
+    click.option("--empty-rows", type=click.Choice(["keep", "skip"]), help="What an unnamed row of empty cells is."),
+    click.option("--long/--wide", default=None, help="Lines are row, column, value[, weight], or rows of the table."),
+    click.option("--absent", type=click.Choice(["missing", "zero"]), help="An unlisted cell of a sparse or long file."),
+    click.option("--delimiter", metavar="CHAR", help="What separates cells: a character, 'tab' or 'space'."),
+    click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark."),
+    click.option("--encoding", metavar="NAME", help="Encoding of text files, if not UTF-8."),
+    click.option("--sheet", metavar="NAME", help="The sheet of an .xlsx file, or the array of an .npz or .mat file."),
+)
+
+
+def layout_options(function: Function) -> Function:
+    """Add the options that describe one table. The command takes them as **options, for `as_layout`."""
+    for option in reversed(_LAYOUT_OPTIONS):
+        function = option(function)
+    return function
+
+
+def instance_options(function: Function) -> Function:
+    """Add the weight and layout options, but not FILE or --rank. The command takes them as **options."""
+    function = layout_options(function)
+    for option in reversed(_WEIGHT_OPTIONS):
+        function = option(function)
+    return function
+
+
+def as_layout(**options: Any) -> "Layout":
+    from wlra.files.layout import Layout
+
+    return Layout(**{name: value for name, value in options.items() if value is not None})
+
+
+def load_instance(file: Path | str, rank: int | None, **options: Any) -> "Instance":
+    """Read FILE as `instance_options` describe it. With no rank, the file must hold `k`."""
+    from wlra.files.instance import read_instance
+
+    names = ["center", *CONVENTIONS, *(f"{name}_columns" for name in CONVENTIONS)]
+    weighting = {name: options.pop(name) for name in names if name in options}
+    return read_instance(file, rank=rank, layout=as_layout(**options), **weighting)
+
+
+def load_problem(file: Path | str, rank: int | None, **options: Any) -> "Problem":
+    """Like `load_instance`, but say on standard error how the file was read, and return just the problem."""
+    from wlra_cli.output import printable
+
+    instance = load_instance(file, rank, **options)
+    for note in instance.notes:
+        click.echo(f"Read {printable(note)}", err=True)
+    return instance.problem

@@ -1,0 +1,1 @@
+"""Reading tables and instances; writing and loading results."""
