@@ -35,12 +35,12 @@ class Point(NamedTuple):
     """How many columns see fewer directions of U than they could."""
 
 
-def eliminate(table: Table, U: Floats, values: Floats | None = None) -> Point:
+def eliminate(table: Table, U: Floats, values: Floats | None = None, dependent: float = DEPENDENT) -> Point:
     """Solve every column's weighted least squares, against the table's values unless others are given."""
     n, k = table.shape[1], U.shape[1]
     V, residual, roots, downhill = np.zeros((n, k)), np.empty(len(table.rows)), np.zeros((n, k, k)), np.zeros(U.shape)
     values = table.values if values is None else values
-    deficient = _eliminate(table.offsets, table.rows, values, table.weights, U, V, residual, roots, downhill)
+    deficient = _eliminate(table.offsets, table.rows, values, table.weights, U, dependent, V, residual, roots, downhill)
     return Point(U, V, residual, roots, downhill, float(residual @ residual), deficient)
 
 
@@ -69,6 +69,7 @@ def _eliminate(
     values: Floats,
     weights: Floats,
     U: Floats,
+    dependent: float,
     V: Floats,
     residual: Floats,
     roots: Floats,
@@ -80,7 +81,7 @@ def _eliminate(
     order, sizes = np.empty(k, np.int64), np.zeros(m)
     for i in range(m):
         for a in range(k):
-            sizes[i] = max(sizes[i], DEPENDENT * abs(U[i, a]))
+            sizes[i] = max(sizes[i], dependent * abs(U[i, a]))
     deficient = 0
     for j in range(len(V)):
         first, count = offsets[j], offsets[j + 1] - offsets[j]

@@ -73,6 +73,22 @@ class Side:
         return full
 
 
+def additive_fit(shape: tuple[int, int], rows: Indices, columns: Indices, logs: Floats) -> tuple[Floats, Floats]:
+    """Row and column terms whose sums roughly fit the logs by least squares. The rows must be sorted."""
+    m, n = shape
+    pattern = csr_array((np.ones(len(logs)), columns, np.searchsorted(rows, np.arange(m + 1))), shape=shape)
+    table, across = csr_array((logs, pattern.indices, pattern.indptr), shape=shape), pattern.T
+    row_counts, column_counts = np.maximum(np.diff(pattern.indptr), 1), np.maximum(across @ np.ones(m), 1)
+    row_sums, column_sums = table @ np.ones(n), table.T @ np.ones(m)
+    row_logs = row_sums / row_counts
+    for _ in range(50):
+        column_logs = (column_sums - across @ row_logs) / column_counts
+        previous, row_logs = row_logs, (row_sums - pattern @ column_logs) / row_counts
+        if np.abs(row_logs - previous).max() < 0.05:
+            break
+    return row_logs, column_logs
+
+
 def balance(problem: Problem) -> tuple[Table, Side, Side]:
     """The transpose of the problem as a table, with the problem's row side and column side.
 
@@ -82,24 +98,17 @@ def balance(problem: Problem) -> tuple[Table, Side, Side]:
     m, n = problem.shape
     row_counts, column_counts = np.bincount(problem.rows, minlength=m), np.bincount(problem.columns, minlength=n)
     kept_rows, kept_columns = np.flatnonzero(row_counts), np.flatnonzero(column_counts)
-    row_counts, column_counts = row_counts[kept_rows], column_counts[kept_columns]
+    row_counts = row_counts[kept_rows]
     columns = problem.columns
     if len(kept_columns) < n:
         columns = np.searchsorted(kept_columns, columns)
     offsets = np.concatenate([[0], np.cumsum(row_counts)])
 
-    logs = np.log2(problem.weights)
-    pattern = csr_array((np.ones(len(logs)), columns, offsets), shape=(len(kept_rows), len(kept_columns)))
-    row_sums, column_sums = np.add.reduceat(logs, offsets[:-1]), np.bincount(columns, logs)
-    row_logs = row_sums / row_counts
-    for _ in range(30):
-        column_logs = (column_sums - pattern.T @ row_logs) / column_counts
-        previous, row_logs = row_logs, (row_sums - pattern @ column_logs) / row_counts
-        if np.abs(row_logs - previous).max() < 0.05:
-            break
+    rows = np.repeat(np.arange(len(kept_rows), dtype=np.int32), row_counts)
+    row_logs, column_logs = additive_fit((len(kept_rows), len(kept_columns)), rows, columns, np.log2(problem.weights))
     row_exponents = np.rint(row_logs - row_logs.mean()).astype(np.int32)
     column_exponents = np.rint(column_logs - column_logs.mean()).astype(np.int32)
-    exponents = np.repeat(row_exponents, row_counts) + column_exponents[columns]
+    exponents = row_exponents[rows] + column_exponents[columns]
     weights, values = np.ldexp(problem.weights, -exponents), np.ldexp(problem.values, exponents)
     weights = np.ldexp(weights, -np.frexp(weights.max())[1])
     unit = np.frexp(np.abs(weights * values).max())[1]

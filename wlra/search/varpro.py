@@ -68,6 +68,15 @@ def minimise(table: Table, U: Floats, clock: Clock, tolerance: float = 0.0) -> P
     return point
 
 
+def dense_step_in_products(table: Table, rank: int) -> int | None:
+    """How many Hessian products cost as much as forming and factoring the Hessian; None if that is out of reach."""
+    unknowns = table.shape[0] * rank
+    work = float(table.counts @ table.counts) * (rank**2 + 12) / 4 + unknowns**3 / 60 + 10 * unknowns**2
+    if unknowns > MAX_DENSE_UNKNOWNS or work > 2e9:
+        return None
+    return int(work / (4 * len(table.rows) * (rank + 4) + 1e5))
+
+
 class _Models:
     """Builds each step's quadratic model, in the cheapest form that is accurate enough."""
 
@@ -75,10 +84,9 @@ class _Models:
         self.table, self.clock = table, clock
         entries, unknowns = len(table.rows), table.shape[0] * rank
         self.stiff = table.spread > STIFF_SPREAD and entries * unknowns * max(unknowns, 100) < MAX_JACOBIAN_WORK
-        dense_work = float(table.counts @ table.counts) * (rank**2 + 12) / 4 + unknowns**3 / 60 + 10 * unknowns**2
-        self.can_be_dense = unknowns <= MAX_DENSE_UNKNOWNS and dense_work < 2e9
         # Conjugate gradients may spend what a dense solve would cost. If that is not enough, dense solves take over.
-        self.products = int(dense_work / (4 * entries * (rank + 4) + 1e5)) if self.can_be_dense else MAX_PRODUCTS
+        products = dense_step_in_products(table, rank)
+        self.can_be_dense, self.products = products is not None, MAX_PRODUCTS if products is None else products
         self.dense = self.can_be_dense and self.products < 10
 
     def noise(self, point: Point) -> float:
