@@ -23,6 +23,7 @@ _WEIGHT_OPTIONS = (
     click.option("--weights-columns", metavar="LIST", help="Take W from these columns of FILE."),
     click.option("--sigma-columns", metavar="LIST", help="Take error bars from these columns of FILE."),
     click.option("--inverse-variance-columns", metavar="LIST", help="Take 1 / sigma^2 from these columns of FILE."),
+    click.option("--weights-sheet", metavar="NAME", help="Like --sheet, for the file of weights or error bars."),
     click.option("--center", is_flag=True, help="Subtract weighted column means; the proof is for the centred table."),
 )
 _LAYOUT_OPTIONS = (
@@ -67,7 +68,7 @@ def load_instance(file: Path | str, rank: int | None, **options: Any) -> "Instan
     """Read FILE as `instance_options` describe it. With no rank, the file must hold `k`."""
     from wlra.files.instance import read_instance
 
-    names = ["center", *CONVENTIONS, *(f"{name}_columns" for name in CONVENTIONS)]
+    names = ["center", "weights_sheet", *CONVENTIONS, *(f"{name}_columns" for name in CONVENTIONS)]
     weighting = {name: options.pop(name) for name in names if name in options}
     return read_instance(file, rank=rank, layout=as_layout(**options), **weighting)
 

@@ -1,0 +1,165 @@
+"""Tables without headers: .npy, .npz, .mat and Matrix Market."""
+
+import io
+import math
+import re
+import zipfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from wlra.errors import InputError
+from wlra.files import limits
+from wlra.files.layout import Beside, Contents, Layout
+from wlra.files.selection import abridged, choose_columns
+from wlra.files.spelling import marked_numbers
+from wlra.inputs import as_table
+from wlra.problem import MAX_DENSE_CELLS, Convention
+from wlra.table import Entries, Table
+
+WEIGHT_ARRAYS = {"W": Convention.WEIGHTS} | {convention.value: convention for convention in Convention}
+
+
+def read_npy(path: Path, layout: Layout, role: str) -> Contents:
+    with path.open("rb") as file:
+        return Contents(_table(load_array(file), role))
+
+
+def read_npz(path: Path, layout: Layout, role: str) -> Contents:
+    with zipfile.ZipFile(path) as archive:
+
+        def load(name: str) -> np.ndarray:
+            with archive.open(f"{name}.npy") as file:
+                return load_array(file)
+
+        names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+        if not {"format", "shape", "data"} <= set(names):
+            return _named_contents(names, load, layout, role)
+        limits.check_shape(tuple(load("shape").tolist()), entries=0)
+        for name in names:
+            with archive.open(f"{name}.npy") as file:
+                _check_claim(file)
+    from scipy.sparse import load_npz
+
+    return Contents(_table(load_npz(path), role))
+
+
+def read_mat(path: Path, layout: Layout, role: str) -> Contents:
+    from scipy.io import loadmat, matlab, whosmat
+
+    if matlab.matfile_version(str(path))[0] == 2:
+        raise InputError("this is a version 7.3 file; save it again with save(..., '-v7')")
+    claims = {name: (shape, kind) for name, shape, kind in whosmat(path)}
+
+    def load(name: str) -> Any:
+        shape, kind = claims[name]
+        if kind in ("cell", "struct", "object", "char", "function", "opaque"):
+            raise InputError(f"{name} is a {kind} array, not a matrix of numbers")
+        limits.check_shape(shape, 0 if kind == "sparse" else None)
+        return loadmat(path, variable_names=[name])[name]
+
+    return _named_contents(list(claims), load, layout, role)
+
+
+def read_matrix_market(path: Path, layout: Layout, role: str) -> Contents:
+    from scipy.io import mminfo, mmread
+
+    m, n, entries, form, field, _ = mminfo(path)
+    limits.check_shape((m, n), entries if form == "coordinate" else None)
+    content = path.read_bytes() + b"\n"
+    # scipy reads '1,5' or '1.5x' as far as it can and drops the rest, so each line's form is checked first.
+    value = rb"[+-]?\d+" if "integer" in field else rb"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|nan|inf)"
+    words = ([rb"\d+"] * 2 if form == "coordinate" else []) + ([] if field == "pattern" else [value])
+    if field == "complex":
+        raise InputError("it holds complex numbers; only real numbers can be fitted")
+    lines = re.compile(
+        rb"(?i)(?:[ \t]*(?:%[^\n]*)?\r?\n)*+[^\n]*\n(?:[ \t]*(?:" + rb"[ \t]+".join(words) + rb")?[ \t\r]*\n)*+"
+    )
+    match = lines.match(content)
+    if match and match.end() < len(content):
+        line = content.count(b"\n", 0, match.end()) + 1
+        raise InputError(f"line {line} is not an entry of a Matrix Market '{form} {field}' file")
+    return Contents(_table(mmread(io.BytesIO(content)), role))
+
+
+def load_array(file: IO[bytes]) -> np.ndarray:
+    _check_claim(file)
+    file.seek(0)
+    return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def _check_claim(file: IO[bytes]) -> None:
+    npy = np.lib.format
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    if dtype.hasobject or dtype.itemsize > 16:
+        raise InputError(f"it holds an array of {dtype}, not of numbers")
+    limits.check_at_most(math.prod(shape), MAX_DENSE_CELLS, "cells")
+
+
+def _table(array: Any, role: str) -> Table:
+    limits.check_shape(array.shape, getattr(array, "nnz", None))
+    if hasattr(array, "check_format"):
+        array.check_format(full_check=True)
+    return as_table(array, role)
+
+
+def _named_contents(names: list[str], load: Callable[[str], Any], layout: Layout, role: str) -> Contents:
+    """A with its W and k; or the one array that the user, or the role, picks."""
+    weight_names = [name for name in names if name in WEIGHT_ARRAYS]
+    if layout.sheet is None and role == "A" and "A" in names:
+        if len(weight_names) > 1:
+            raise InputError(f"it holds both {' and '.join(weight_names)}; keep only one")
+        table = _table(load("A"), "A")
+        if unused := [name for name in names if name not in ("A", "k", *weight_names)]:
+            table = replace(table, notes=(f"did not use the array {abridged(unused)}",))
+        contents = Contents(table, rank=_rank(load("k")) if "k" in names else None)
+        for name in weight_names:
+            contents = replace(contents, given=_table(load(name), name), convention=WEIGHT_ARRAYS[name])
+        return contents
+    fitting = [name for name in weight_names if WEIGHT_ARRAYS[name] == role]
+    picked = [name for name in names if name == layout.sheet] if layout.sheet else fitting or names
+    if len(picked) != 1:
+        raise InputError(f"the arrays are {abridged(names) or 'absent'}; name the table A, or choose one with --sheet")
+    return Contents(_table(load(picked[0]), role))
+
+
+def _rank(stored: np.ndarray) -> int:
+    if stored.size != 1 or stored.dtype.kind not in "iuf" or not float(stored.item()).is_integer():
+        raise InputError("k must be one whole number")
+    return int(stored.item())
+
+
+def narrowed(contents: Contents, layout: Layout, beside: Beside | None, like: Contents | None) -> Contents:
+    """Apply --missing and the options that choose columns, which here go by position."""
+    table, given, width = contents.table, contents.given, contents.table.shape[1]
+    if markers := list(marked_numbers(layout.missing)):
+        cells = table.cells.values if isinstance(table.cells, Entries) else table.cells
+        cells[np.isin(cells, markers)] = np.nan
+    if like:
+        values, weights = list(like.used if like.width == width else range(width)), []
+    else:
+        values, weights = choose_columns(None, width, range(width), layout, beside)
+    if given and beside:
+        raise InputError(f"it holds its own {contents.convention}; give --sheet A to read the values alone")
+    if beside:
+        contents = replace(contents, given=_columns(table, weights), convention=beside.convention)
+    elif given and given.shape == table.shape:
+        contents = replace(contents, given=_columns(given, values))
+    return replace(contents, table=_columns(table, values), width=width, used=tuple(values))
+
+
+def _columns(table: Table, columns: list[int]) -> Table:
+    if len(columns) == table.shape[1]:
+        return table
+    shape = table.shape[0], len(columns)
+    if not isinstance(table.cells, Entries):
+        return replace(table, shape=shape, cells=table.cells[:, columns])
+    place = np.full(table.shape[1], -1)
+    place[columns] = np.arange(len(columns))
+    rows, old, values = table.cells
+    kept = place[old] >= 0
+    return replace(table, shape=shape, cells=Entries(rows[kept], place[old[kept]], values[kept]))

@@ -1,0 +1,171 @@
+"""Where the data begin: telling titles and the header from the first row of data."""
+
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from wlra.errors import InputError
+from wlra.files import suspicion
+from wlra.files.layout import Contents, Layout
+from wlra.files.rows import Lines, Row
+from wlra.files.selection import abridged
+from wlra.files.spelling import Spelling
+
+_MOST_TITLE_ROWS = 30
+_SAMPLE_CELLS = 100_000
+
+
+class Body(NamedTuple):
+    names: list[str] | None
+    rows: list[Row]
+    """All of one width."""
+    start: int
+    """The last line of the titles and the header, or 0."""
+    notes: list[str]
+
+
+def split_heading(lines: Lines, spelling: Spelling, layout: Layout, like: Contents | None) -> Body:
+    """`like` is the table of values, when this is its table of weights."""
+    count = _count_titles(lines, spelling)
+    titles, (first, *rest) = lines.rows[:count], lines.rows[count:]
+    notes = [f"skipped the title on line {abridged([row.line for row in titles])}"] if titles else []
+    width = lines.width
+    for row in rest:
+        _check_width(row, width, first)
+    commented = None if layout.header is False else _commented_header(lines, first.line, spelling)
+    if layout.header is None:
+        has_header = _is_header(first, rest, width, spelling, like, commented is not None)
+    else:
+        has_header = layout.header
+    header = first if has_header else commented
+    if comments := [row.line for row in lines.comments if not header or row.line != header.line]:
+        notes.append(f"skipped the comment on line {abridged(comments)}")
+    if not has_header:
+        _check_width(first, width, first)
+        rest.insert(0, first)
+    if not rest:
+        raise InputError(f"there are no rows of data under the header on line {first.line}")
+    if header is None:
+        return Body(None, rest, titles[-1].line if titles else 0, notes)
+    notes.append(f"column names from line {header.line}")
+    return Body(_names(header, rest, spelling), rest, header.line, notes)
+
+
+def _check_width(row: Row, width: int, first: Row) -> None:
+    if len(row.cells) != width:
+        odd = first if len(first.cells) == len(row.cells) and row.line == first.line + 1 else row
+        raise InputError(
+            f"line {odd.line} has {len(odd.cells)} cells, but most lines have {width}; "
+            f"correct it, or if it holds no data give --skip-lines {odd.line}"
+        )
+
+
+def _count_titles(lines: Lines, spelling: Spelling) -> int:
+    top, width = lines.rows[:_MOST_TITLE_ROWS], lines.width
+    filled = [[cell for cell in row.cells if cell] for row in top]
+    numbers = [[spelling.number(cell) for cell in cells] for cells in filled]
+    wordy = [all(number is None for number in row) for row in numbers]
+
+    def is_title(at: int) -> bool:
+        cells, size = top[at].cells, len(filled[at])
+        if numbers[at][0] is not None or (len(cells) == width and not wordy[at]):
+            return False
+        if cells[0] and wordy[at] and (size == 1 < width - 1 or (size == 1 < len(cells)) or 2 * size < width - 1):
+            return True
+        # Anything else is a title only if a fuller row of names comes before the data.
+        for below in range(at + 1, len(top)):
+            if wordy[below] and len(top[below].cells) in (width, width - 1):
+                if len(filled[below]) > size or len(cells) not in (width, width - 1):
+                    return True
+            elif len(top[below].cells) == width:
+                break
+        return wordy[at] and size == 1 and width == 2 and top[at + 1].cells[0] == ""
+
+    return next((at for at in range(len(top) - 1) if not is_title(at)), len(top) - 1)
+
+
+def _commented_header(lines: Lines, first_line: int, spelling: Spelling) -> Row | None:
+    """The names in a line such as '# id flux error'. Of several such lines just above the data, the first."""
+    header = None
+    for line, cells in reversed([row for row in lines.comments if row.line < first_line]):
+        names = [cells[0].lstrip("# "), *cells[1:]]
+        names = names[1:] if lines.delimiter == " " and not names[0] else names
+        if len(names) == lines.width and all(names[1:]) and (not names[0] or spelling.number(names[0]) is None):
+            header = Row(line, names)
+        elif header:
+            break
+    return header
+
+
+def _is_header(
+    first: Row, rest: list[Row], width: int, spelling: Spelling, like: Contents | None, commented: bool
+) -> bool:
+    numbers = [spelling.number(cell) for cell in first.cells]
+    is_text = np.array([number is None for number in numbers])
+    is_number = np.array([number is not None and not math.isnan(number) for number in numbers])
+    if not rest:
+        return not is_number.any() and bool(is_text.any())
+    sample = rest[: max(20, _SAMPLE_CELLS // width)]
+    below = spelling.parse(sample, width)
+    if len(first.cells) != width:
+        return bool(is_text.any() and not is_number.any()) or (len(first.cells) == width - 1 and below.text[:, 0].all())
+    numeric = ~below.text.any(axis=0) | (np.isfinite(below.values).sum(axis=0) > below.text.sum(axis=0))
+    if not (is_number & numeric).any():
+        return bool((is_text & numeric).any() or (is_text.any() and not numeric.any()))
+    known = like.table.column_labels if like else None
+    if known and set(known) <= set(first.cells):
+        return True
+    corner, labels = first.cells[0], [row.cells[0] for row in sample]
+    if not numeric[0] and ((not corner and all(labels)) or suspicion.names_an_id(corner)):
+        return True
+    question = "give --header if it holds column names, or --no-header if it holds data"
+    if (is_text & numeric).any():
+        column = int((is_text & numeric).argmax())
+        if column == 0 and suspicion.names_an_id(corner):
+            return True
+        raise InputError(
+            f"line {first.line} has numbers, and the text {first.cells[column]!r:.40} in column {column + 1}; {question}"
+        )
+    if commented or (like and not known and like.table.shape[0] == len(rest) + 1):
+        return False
+    # pandas writes an empty corner above row numbers.
+    numbered = not corner and suspicion.stands_apart(below.values[:, 0], labels, np.array([[0.5] * len(labels)]))
+    numeric[0] &= not numbered
+    line = np.array(numbers, dtype=float)[numeric]
+    spelled = [cell for cell, used in zip(first.cells, numeric, strict=True) if used]
+    apart = suspicion.stands_apart(line, spelled, below.values[:, numeric])
+    if apart and not numeric[0] and (numbered or (suspicion.are_years(line) and (np.diff(line) > 0).all())):
+        return True
+    if apart or numbered or (not numeric[0] and _heads_its_column(corner, labels)):
+        raise InputError(f"line {first.line} ({abridged(first.cells, 5)}) may be a header; {question}")
+    return False
+
+
+def _heads_its_column(corner: str, labels: list[str]) -> bool:
+    """'station' above S1, S2, S3."""
+    if suspicion.names_a_coordinate(corner) or (corner.startswith("#") and not labels[0].startswith("#")):
+        return True
+    return len(labels) >= 2 and not re.search(r"\d", corner) and all(re.search(r"\d", label) for label in labels)
+
+
+def _names(header: Row, rows: list[Row], spelling: Spelling) -> list[str]:
+    names, width = list(header.cells), len(rows[0].cells)
+    if names[0].startswith("#") and len(names[0]) > 1:
+        names[0] = names[0][1:]
+    while len(names) > width and not names[-1]:
+        names.pop()
+    if len(names) == width - 1:
+        if not any(row.cells[-1] for row in rows):
+            return [*names, ""]
+        # R leaves the column of row names without a name of its own.
+        labels = [row.cells[0] for row in rows]
+        if len(set(labels)) == len(labels) and all(x.isdigit() or spelling.number(x) is None for x in labels):
+            return ["", *names]
+    if len(names) != width:
+        raise InputError(
+            f"line {header.line} has {len(names)} names, but the rows under it have {width} cells; "
+            f"correct it, or if it is a title give --skip-lines {header.line}"
+        )
+    return names

@@ -1,0 +1,88 @@
+"""From a file of values, and its weights, to a Problem."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from wlra.arrays import Floats
+from wlra.centering import centered
+from wlra.errors import CellError, InputError
+from wlra.files.layout import Beside, Contents, Layout
+from wlra.files.tables import read_contents
+from wlra.problem import Convention, Problem
+from wlra.table import Entries, weighted_problem
+
+
+@dataclass(frozen=True)
+class Instance:
+    problem: Problem
+    notes: tuple[str, ...]
+    """How each file was read."""
+    weighted: bool
+    uncentered: Problem
+    column_means: Floats | None = None
+    """What was subtracted from `uncentered`, on request, to give `problem`."""
+
+
+def read_instance(
+    path: Path | str,
+    *,
+    rank: int | None = None,
+    layout: Layout | None = None,
+    weights: Path | str | None = None,
+    sigma: Path | str | None = None,
+    inverse_variance: Path | str | None = None,
+    weights_columns: str | None = None,
+    sigma_columns: str | None = None,
+    inverse_variance_columns: str | None = None,
+    weights_sheet: str | None = None,
+    center: bool = False,
+) -> Instance:
+    """Read what `wlra solve` reads. Each keyword is the option of the same name."""
+    layout = layout or Layout()
+    files = zip(Convention, (weights, sigma, inverse_variance), strict=True)
+    listings = zip(Convention, (weights_columns, sigma_columns, inverse_variance_columns), strict=True)
+    weight_files = [(convention, Path(file)) for convention, file in files if file is not None]
+    besides = [Beside(convention, listing) for convention, listing in listings if listing is not None]
+    if len(weight_files) + len(besides) > 1:
+        raise InputError("give only one of --weights, --sigma, --inverse-variance and their -columns forms")
+    if weights_sheet is not None and not weight_files:
+        raise InputError("--weights-sheet needs the file too, in --weights, --sigma or --inverse-variance")
+    contents = read_contents(Path(path), layout, besides[0] if besides else None)
+    notes = _noted(path, contents)
+    weights_path = path
+    for convention, weights_path in weight_files:
+        if contents.given:
+            raise InputError(
+                f"{path} holds its own {contents.convention}; to use {weights_path} instead, "
+                "pick the values alone with --sheet or --columns"
+            )
+        own = replace(layout, sheet=weights_sheet)
+        if not isinstance(contents.table.cells, Entries):
+            own = replace(own, columns=None, ignore_columns=None)
+        found = _read_weights(weights_path, own, contents, convention)
+        contents = replace(contents, given=found.table, convention=convention)
+        notes += _noted(weights_path, found)
+    rank = contents.rank if rank is None else rank
+    if rank is None:
+        raise InputError(f"give the rank of the fit to {path}, as in --rank 2")
+    try:
+        problem = weighted_problem(contents.table, contents.given, contents.convention, rank)
+        fitted, means = centered(problem) if center else (problem, None)
+    except InputError as error:
+        in_weights = isinstance(error, CellError) and error.table != "A"
+        raise InputError(f"{weights_path if in_weights else path}: {error}") from None
+    return Instance(fitted, notes, contents.given is not None, problem, means)
+
+
+def _read_weights(path: Path, layout: Layout, like: Contents, convention: Convention) -> Contents:
+    try:
+        found = read_contents(path, layout, like=like, role=convention)
+    except InputError as error:
+        raise InputError(str(error).replace("with --sheet", "with --weights-sheet")) from None
+    if found.given:
+        raise InputError(f"{path}: a file of {convention} in long form has three columns: row, column and {convention}")
+    return found
+
+
+def _noted(path: Path | str, contents: Contents) -> tuple[str, ...]:
+    return (f"{path}: {'; '.join(contents.table.notes)}",) if contents.table.notes else ()

@@ -1,0 +1,46 @@
+"""What the user says about a file, and what a reader finds in it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from wlra.problem import Convention
+from wlra.table import Table
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Each field is the command-line option of the same name. None leaves the matter to the reader."""
+
+    columns: str | None = None
+    ignore_columns: str | None = None
+    missing: tuple[str, ...] = ()
+    header: bool | None = None
+    row_names: bool | None = None
+    skip_lines: str | None = None
+    empty_rows: str | None = None
+    long: bool | None = None
+    absent: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+
+class Beside(NamedTuple):
+    """The columns that hold the weights, in the file of the values."""
+
+    convention: Convention
+    columns: str
+
+
+@dataclass(frozen=True)
+class Contents:
+    table: Table
+    given: Table | None = None
+    """Weights found in the same file."""
+    convention: Convention = Convention.WEIGHTS
+    rank: int | None = None
+    width: int = 0
+    """The file's columns, labels included."""
+    used: tuple[int, ...] = ()
+    """Which of them are in `table`. A file of weights with the same width is cut the same way."""

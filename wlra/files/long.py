@@ -1,0 +1,96 @@
+"""A table with one line a cell: row, column, value and an optional weight."""
+
+import re
+
+import numpy as np
+
+from wlra.arrays import Indices
+from wlra.errors import InputError
+from wlra.files import limits
+from wlra.files.layout import Beside, Contents, Layout
+from wlra.files.selection import listed_columns
+from wlra.files.wide import Grid
+from wlra.problem import Convention
+from wlra.table import Entries, Table
+
+_WEIGHT_NAMES = {
+    Convention.WEIGHTS: ("", "w", "weight", "weights"),
+    Convention.SIGMA: ("sigma", "error", "err", "sd", "uncertainty"),
+    Convention.INVERSE_VARIANCE: ("inverse_variance", "ivar"),
+}
+
+
+def is_long(grid: Grid, layout: Layout) -> bool:
+    """Long form as stated, or as the header spells out. Anything else that looks like it is a question."""
+    if layout.long is not None:
+        return layout.long
+    if grid.width not in (3, 4) or layout.columns is not None:
+        return False
+    if (grid.name(0).lower(), grid.name(1).lower()) in (("row", "col"), ("row", "column"), ("i", "j")):
+        return True
+    rows, columns = grid.spelled(0), grid.spelled(1)
+    values, text = grid.parsed
+    if len(rows) < 4 or not (text[:, :2] | (values[:, :2] == np.round(values[:, :2]))).all():
+        return False
+    m, n = len(set(rows)), len(set(columns))
+    if not (1 < m < len(rows) and 1 < n < len(rows) and len(set(zip(rows, columns, strict=True))) == len(rows)):
+        return False
+    fractional = (values[:, 2] > np.floor(values[:, 2])).any()
+    if text[:, :2].any() or fractional or 4 * len(rows) >= 3 * m * n:
+        raise InputError("the lines look like row, column, value; give --long if they are, or else --wide")
+    return False
+
+
+def long_contents(grid: Grid, layout: Layout, beside: Beside | None) -> Contents:
+    row, column, value, *rest = _roles(grid, layout, beside)
+    grid.check_numbers([value, *rest], layout)
+    (rows, row_labels), (columns, column_labels) = _numbered(grid, row), _numbered(grid, column)
+    shape = len(row_labels), len(column_labels)
+    limits.check_shape(shape, len(rows))
+    notes = (*grid.body.notes, f"long form, with the values in {grid.title(value)}")
+
+    def table(source: int) -> Table:
+        return Table(shape, Entries(rows, columns, grid.parsed.values[:, source]), row_labels, column_labels, notes)
+
+    if cell := table(value).repeated_cell():
+        raise InputError(f"{cell} is listed twice")
+    if not rest:
+        return Contents(table(value))
+    return Contents(table(value), table(rest[0]), beside.convention if beside else _convention(grid, rest[0]))
+
+
+def _roles(grid: Grid, layout: Layout, beside: Beside | None) -> list[int]:
+    def listed(listing: str | None) -> list[int]:
+        return [] if listing is None else listed_columns(listing, grid.body.names, grid.width)
+
+    weights = listed(beside.columns if beside else None)
+    taken = weights + listed(layout.ignore_columns)
+    roles = [column for column in listed(layout.columns) or range(grid.width) if column not in taken]
+    if len(roles) < 3 or len(roles + weights) > 4:
+        raise InputError(
+            f"long form has 3 or 4 columns (row, column, value, weight), not {len(roles + weights)}; "
+            "list them in that order with --columns"
+        )
+    return roles + weights
+
+
+def _convention(grid: Grid, column: int) -> Convention:
+    for convention, names in _WEIGHT_NAMES.items():
+        if grid.name(column).lower() in names:
+            return convention
+    raise InputError(
+        f"say what {grid.title(column)} holds, with --weights-columns, --sigma-columns or --inverse-variance-columns, "
+        "or leave it out with --ignore-columns"
+    )
+
+
+def _numbered(grid: Grid, column: int) -> tuple[Indices, tuple[str, ...]]:
+    """Number the labels: by size if they are all whole numbers, and else as they first appear."""
+    cells = grid.spelled(column)
+    if "" in cells:
+        raise InputError(f"line {grid.body.rows[cells.index('')].line} has no label in {grid.title(column)}")
+    labels = list(dict.fromkeys(cells))
+    if all(re.fullmatch(r"-?[0-9]{1,18}", label) for label in labels):
+        labels.sort(key=int)
+    number = {label: index for index, label in enumerate(labels)}
+    return np.array([number[cell] for cell in cells]), tuple(labels)

@@ -1,0 +1,99 @@
+"""How a file spells its numbers and its missing cells."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wlra.arrays import Floats, Mask
+from wlra.errors import InputError
+from wlra.files.layout import Layout
+from wlra.files.rows import Lines, Row
+
+MISSING = frozenset(["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "?", ".", "..", "-", "--"])
+
+_EXPONENT = r"(?:[eE][+-]?\d+)?"
+_WITH_COMMA = re.compile(rf"[+\-\u2212]?(?:[1-9]\d{{0,2}}(?:[. \xa0\u202f]\d{{3}})+(?:,\d+)?|\d*,\d+|\d+){_EXPONENT}")
+_GROUPED = re.compile(r"[+\-\u2212]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?")
+_WITH_POINT = re.compile(rf"[+\-\u2212]?\d*\.\d+{_EXPONENT}")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
+_FROM_COMMA = str.maketrans({",": ".", ".": None, " ": None, "\xa0": None, "\u202f": None})
+_CHOOSE = "give --decimal point or --decimal comma"
+
+
+class Parsed(NamedTuple):
+    values: Floats
+    """NaN for missing cells and for text."""
+    text: Mask
+
+
+class Spelling:
+    def __init__(self, lines: Lines, layout: Layout) -> None:
+        self._decimal = layout.decimal or _find_decimal(lines)
+        self._markers = MISSING | {marker.strip().lower() for marker in layout.missing}
+        self._marked_numbers = marked_numbers(layout.missing)
+
+    def number(self, cell: str) -> float | None:
+        """The cell's value: NaN if it is missing, None if it is text."""
+        plain = cell
+        if self._decimal == "comma" and ("," in cell or "." in cell or " " in cell):
+            plain = cell.translate(_FROM_COMMA) if _WITH_COMMA.fullmatch(cell) else ""
+        elif self._decimal == "point" and "," in cell and _GROUPED.fullmatch(cell):
+            plain = cell.replace(",", "")
+        try:
+            value = float(plain.replace("\u2212", "-"))
+        except ValueError:
+            return math.nan if cell.lower() in self._markers else None
+        if "_" in cell:  # float() would read the label 2020_01 as a number.
+            return None
+        return math.nan if value in self._marked_numbers else value
+
+    def parse(self, rows: Sequence[Row], width: int) -> Parsed:
+        numbers = [self.number(cell) for row in rows for cell in row.cells]
+        text = np.array([number is None for number in numbers], dtype=bool)
+        return Parsed(np.array(numbers, dtype=float).reshape(-1, width), text.reshape(-1, width))
+
+
+def marked_numbers(markers: Sequence[str]) -> set[float]:
+    """The markers that are numbers, so that -99 also marks -99.0."""
+    numbers = set()
+    for marker in markers:
+        try:
+            numbers.add(float(marker.replace(",", ".")))
+        except ValueError:
+            continue
+    return numbers
+
+
+def _find_decimal(lines: Lines) -> str | None:
+    """The decimal mark if the cells settle it, or None for plain numbers with no grouping of thousands."""
+    with_commas = [
+        (line, cell)
+        for line, cells in lines.rows
+        if "," in "".join(cells)
+        for cell in cells
+        if "," in cell and (_WITH_COMMA.fullmatch(cell) or _GROUPED.fullmatch(cell))
+    ]
+    if not with_commas and lines.delimiter != ";":
+        return None
+    with_points = [(line, cell) for line, cells in lines.rows for cell in cells if _WITH_POINT.fullmatch(cell)]
+    if not with_commas:
+        grouped = with_points and all(_THOUSANDS.fullmatch(cell) for _, cell in with_points)
+        if grouped and any(cell.isdigit() and len(cell) < 4 for row in lines.rows[1:] for cell in row.cells[1:]):
+            line, cell = with_points[0]
+            raise InputError(f"line {line} has {cell!r}, where the point may mark decimals or thousands; {_CHOOSE}")
+        return None
+    for _, cell in with_commas:
+        if "." in cell:
+            return "point" if _GROUPED.fullmatch(cell) else "comma"
+    line, cell = with_commas[0]
+    if with_points:
+        raise InputError(
+            f"line {line} has {cell!r}, but line {with_points[0][0]} has {with_points[0][1]!r}; "
+            f"correct one of them, or {_CHOOSE}"
+        )
+    if all(_GROUPED.fullmatch(cell) for _, cell in with_commas):
+        raise InputError(f"line {line} has {cell!r}, where the comma may mark decimals or thousands; {_CHOOSE}")
+    return "comma"

@@ -1,0 +1,80 @@
+"""Signs that numbers are names or markers rather than measurements. A sign leads to a question, never to a guess."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from wlra.arrays import Floats
+
+_ID_NAME = re.compile(
+    r"(?i:#|id|idx|index|key|no\.?|nr\.?|row[ _.]?(names?|number)?|names?|label|unnamed: 0|objid|.*[ _.-](id|no\.?))"
+    r"|.*[a-z]I[dD]"
+)
+_COORDINATE_NAME = re.compile(
+    r"(?i)year|month|day|week|hour|date|time|timestamp|mjd|wavelength|sample|subject|patient|participant|specimen"
+    r"|site|station|country|gene|object|obs|case|run|trial|batch|replicate|code|zip|number"
+)
+_WHOLE = re.compile(r"[+-]?\d+")
+_DATE = re.compile(r"\d{1,4}([./-])\d{1,2}\1\d{1,4}")
+_DRESSED_NUMBER = re.compile(r"[<>~\u2264\u2265$\u20ac\xa3(']{0,2}\s*[+\-\u2212]?[.,]?\d[\d.,' \xa0]*(.{0,12})")
+_UNIT = re.compile(r"|[%*)\u20ac$-]+|\xb1.*|\+/-.*|\(\d+\)|[dD][+-]\d+")
+
+
+def names_an_id(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(name))
+
+
+def names_a_coordinate(name: str) -> bool:
+    return bool(_COORDINATE_NAME.fullmatch(name))
+
+
+def is_dressed_number(cell: str) -> bool:
+    """'12%', '<0.1', '$5' and '3.5 kg' are measurements that we cannot read, whereas '3a' and a date are names."""
+    match = None if _DATE.match(cell) else _DRESSED_NUMBER.fullmatch(cell)
+    if not match:
+        return False
+    suffix = match[1]
+    return bool(_UNIT.fullmatch(suffix) or (suffix[0].isalpha() and re.search(r"\d[.,]\d|\d ", cell)))
+
+
+def are_years(line: Floats) -> bool:
+    return bool(np.all((line >= 1800) & (line <= 2200) & (line == np.round(line))))
+
+
+def stands_apart(line: Floats, spelled: Sequence[str], rest: Floats) -> bool:
+    """Whether a row of numbers looks like the names of the rows parallel to it in `rest`. Transpose for a column."""
+    others = rest[np.isfinite(rest)]
+    if len(line) < 2 or not np.isfinite(line).all() or not len(others):
+        return False
+    with np.errstate(all="ignore"):
+        steps, other_steps = np.diff(line), np.diff(rest)
+        distinct = len(np.unique(line)) == len(line)
+        whole = all(_WHOLE.fullmatch(cell) for cell in spelled)
+        ordered = bool((steps > 0).all() or (steps < 0).all())
+        others_ordered = ~(other_steps < 0).any(axis=1) | ~(other_steps > 0).any(axis=1)
+        even = ordered and np.allclose(steps, steps[0], rtol=1e-3, atol=0)
+        others_even = np.isclose(other_steps, other_steps[:, :1], rtol=1e-3, atol=0).all(axis=1)
+        far = np.abs(line).min() > 10 * np.abs(others).max()
+    if are_years(line) and not 1000 < np.median(others) < 3000:
+        return True
+    if whole and distinct and (ordered or len(line) >= 3) and np.mean(others != np.round(others)) >= 0.8:
+        return True
+    if distinct and far and len(others) >= 6 and (whole or ordered):
+        return True
+    if ordered and len(line) >= 7 and others_ordered.mean() < 0.5:
+        return True
+    return bool(
+        even and len(line) >= 3 and not others_even.any() and (len(line) >= 4 or line[0] == 0 or len(rest) >= 4)
+    )
+
+
+def find_marker(values: Floats) -> tuple[int, int] | None:
+    """A cell such as -999 or -99.99 that lies far below the rest of its column."""
+    for candidate in (-99, -99.9, -99.99, -99.999, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -999999):
+        marked = values == candidate
+        for column in np.flatnonzero(marked.any(axis=0)):
+            rest = values[~marked[:, column], column]
+            if len(values) >= 4 and not (rest < candidate / 10).any():
+                return int(marked[:, column].argmax()), int(column)
+    return None

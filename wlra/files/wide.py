@@ -1,0 +1,208 @@
+"""A table with one line a row: which columns are names, and which are values."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wlra.errors import InputError
+from wlra.files import limits, suspicion
+from wlra.files.heading import Body
+from wlra.files.layout import Beside, Contents, Layout
+from wlra.files.rows import Row
+from wlra.files.selection import abridged, choose_columns, listed_columns
+from wlra.files.spelling import Parsed
+from wlra.table import Labels, Table
+
+_SAMPLE_ROWS = 2000
+_SUMMARY = re.compile(r"(?i)(grand )?totals?:?|sum|mean|average")
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The rows under the header, as text and as numbers."""
+
+    body: Body
+    parsed: Parsed
+
+    @property
+    def width(self) -> int:
+        return self.parsed.values.shape[1]
+
+    def name(self, column: int) -> str:
+        return self.body.names[column] if self.body.names else ""
+
+    def title(self, column: int) -> str:
+        return f"column {self.name(column)!r:.40}" if self.name(column) else f"column {column + 1}"
+
+    def spelled(self, column: int, most: int | None = None) -> list[str]:
+        return [row.cells[column] for row in self.body.rows[:most]]
+
+    def cell(self, row: int, column: int) -> str:
+        line, cells = self.body.rows[row]
+        return f"line {line}, {self.title(column)} holds {cells[column]!r:.40}"
+
+    def check_numbers(self, columns: list[int], layout: Layout) -> None:
+        text = self.parsed.text[:, columns]
+        if text.any():
+            row, at = divmod(int(text.argmax()), len(columns))
+            column, line = columns[at], self.body.rows[row].line
+            advice = "correct it, or if it marks a missing value name it with --missing"
+            if 2 * text[:, at].sum() > len(text):
+                advice = "correct the column, or leave it out with --ignore-columns"
+            elif len(columns) > 1 and np.isnan(self.parsed.values[row, columns]).all():
+                advice = f"if that line holds no data, give --skip-lines {line}"
+            if column == 0 and not layout.long:
+                advice += "; if the column holds names, give --row-names"
+            raise InputError(f"{self.cell(row, column)}, which is not a number; {advice}")
+        if not layout.missing and (found := suspicion.find_marker(self.parsed.values[:, columns])):
+            row, column = found[0], columns[found[1]]
+            raise InputError(
+                f"{self.cell(row, column)}, which often marks a missing value; "
+                f"give --missing={self.parsed.values[row, column]:g} if it does, or --missing=NA if it is a measurement"
+            )
+
+
+def wide_contents(
+    grid: Grid, empty: list[Row], layout: Layout, beside: Beside | None, like: Contents | None
+) -> Contents:
+    names, width = grid.body.names, grid.width
+    unfilled = np.flatnonzero((np.isnan(grid.parsed.values) & ~grid.parsed.text).all(axis=0)).tolist()
+    padding = {column for column in unfilled if names and not names[column] and not any(grid.spelled(column))}
+    real = [column for column in range(width) if column not in padding]
+    followed = _follow(like, grid) if like else None
+    listings = [layout.columns, beside.columns if beside else None]
+    chosen = followed or [at for listing in listings if listing for at in listed_columns(listing, names, width)]
+    labels = _label_columns(grid, real, set(chosen), layout)
+    candidates = real[len(labels) :]
+    values, weights = (followed, []) if followed else choose_columns(names, width, candidates, layout, beside)
+    grid.check_numbers(values + weights, layout)
+    if layout.columns is None and not like:
+        _question_ids(grid, values, layout, named=bool(labels))
+    row_labels = _row_labels(grid, labels)
+    if row_labels and layout.row_names is None and len(row_labels) > 2 and _SUMMARY.fullmatch(row_labels[-1]):
+        line = grid.body.rows[-1].line
+        raise InputError(
+            f"line {line} is named {row_labels[-1]!r}; give --skip-lines {line} if it sums up the others, "
+            "or --row-names to fit it"
+        )
+
+    notes = list(grid.body.notes)
+    if labels:
+        notes.append(f"row names from {grid.title(labels[0])}")
+    if unused := sorted(set(real) - {*values, *weights, *labels[:1]}):
+        notes.append(f"did not fit column {abridged([grid.name(column) or column + 1 for column in unused])}")
+    places = _empty_row_places(grid, empty, layout, named=bool(labels))
+    if skipped := len(empty) - len(places):
+        notes.append(f"skipped {skipped} empty row{'s' * (skipped > 1)}")
+    if row_labels and places:
+        row_labels = tuple(np.insert(np.array(row_labels, dtype=object), places, ""))
+    column_labels = tuple(names[column] for column in values) if names else None
+
+    def table(columns: list[int]) -> Table:
+        cells = np.insert(grid.parsed.values[:, columns], np.array(places, dtype=int), np.nan, axis=0)
+        limits.check_shape(cells.shape)
+        return replace(Table.of(cells, row_labels, column_labels), notes=tuple(notes))
+
+    contents = Contents(table(values), width=width, used=tuple(values))
+    return replace(contents, given=table(weights), convention=beside.convention) if beside else contents
+
+
+def _follow(like: Contents, grid: Grid) -> list[int] | None:
+    """The columns of a file of weights that go with the values, if the values are a selection from their file."""
+    wanted, names = like.table.column_labels, grid.body.names
+    if len(like.used) == like.width:
+        return None
+    if wanted and names:
+        present = set(wanted)
+        return [at for at, name in enumerate(names) if name in present] if present <= set(names) else None
+    return list(like.used) if grid.width == like.width else None
+
+
+def _label_columns(grid: Grid, real: list[int], chosen: set[int], layout: Layout) -> list[int]:
+    """The leading columns that hold names."""
+    if layout.row_names is False:
+        return []
+    labels: list[int] = []
+    for column in real[:-1]:
+        if not labels and layout.row_names:
+            labels.append(column)
+            continue
+        text = grid.parsed.text[:, column]
+        wordy = text.any() and not np.isfinite(grid.parsed.values[:, column]).any()
+        wordy = wordy and not all(map(suspicion.is_dressed_number, _text_cells(grid, column)))
+        # A lone word among blanks is more likely a remark on a missing measurement than a name.
+        wordy = wordy and 2 * text.sum() >= len(text)
+        unnamed = not labels and grid.body.names is not None and not grid.name(column)
+        if column in chosen or not (wordy or unnamed or suspicion.names_an_id(grid.name(column))):
+            break
+        if not wordy and _has_fractions(grid, column) and not unnamed:
+            break
+        labels.append(column)
+    return labels
+
+
+def _text_cells(grid: Grid, column: int) -> list[str]:
+    rows = np.flatnonzero(grid.parsed.text[:, column])[:_SAMPLE_ROWS]
+    return [grid.body.rows[row].cells[column] for row in rows]
+
+
+def _has_fractions(grid: Grid, column: int) -> bool:
+    values = grid.parsed.values[:, column]
+    return bool((values > np.floor(values)).any())
+
+
+def _question_ids(grid: Grid, values: list[int], layout: Layout, named: bool) -> None:
+    """Stop at a column of numbers that looks like ids, unless the user has said what it is."""
+    if len(values) < 2:
+        return
+    sample = grid.parsed.values[:_SAMPLE_ROWS]
+    for column in values:
+        name, leftmost = grid.name(column), column == 0
+        if leftmost and layout.row_names is False:
+            continue
+        suspect = suspicion.names_a_coordinate(name) or (
+            suspicion.names_an_id(name) and not _has_fractions(grid, column)
+        )
+        if not suspect and column == values[0] and layout.row_names is None:
+            spelled = grid.spelled(column, _SAMPLE_ROWS)
+            suspect = suspicion.stands_apart(sample[:, column], spelled, sample[:, values[1:]].T)
+            suspect = suspect and (not named or not _has_fractions(grid, column))
+        elif not suspect and len(sample) >= 8:
+            counts = (np.diff(sample[:, values], axis=0) == 1).all(axis=0) if _counts(sample[:, column]) else []
+            suspect = 0 < 2 * sum(counts) <= len(values)
+        if suspect:
+            advice = "leave it out with --ignore-columns, or list what to fit with --columns"
+            if leftmost:
+                advice = "give --row-names if it holds names, or --no-row-names if it holds data"
+            raise InputError(f"{grid.title(column)} ({abridged(grid.spelled(column, 3))}, ...) may hold ids; {advice}")
+
+
+def _counts(column: np.ndarray) -> bool:
+    return bool(column[0] in (0, 1) and (column == column[0] + np.arange(len(column))).all())
+
+
+def _row_labels(grid: Grid, columns: list[int]) -> Labels:
+    """The first column of names, joined with the next ones while that tells more rows apart."""
+    if not columns:
+        return None
+    labels = grid.spelled(columns[0])
+    for column in columns[1:]:
+        joined = [f"{label} {cell}" for label, cell in zip(labels, grid.spelled(column), strict=True)]
+        if len(set(joined)) > len(set(labels)):
+            labels = joined
+    return tuple(labels)
+
+
+def _empty_row_places(grid: Grid, empty: list[Row], layout: Layout, named: bool) -> list[int]:
+    """Where rows of empty cells are to be put back. Without row names, leaving one out renumbers the rest."""
+    lines = [row.line for row in empty if row.line > grid.body.start]
+    data_lines = [row.line for row in grid.body.rows]
+    if layout.empty_rows == "keep":
+        return np.searchsorted(data_lines, lines).tolist()
+    if layout.empty_rows is None and not named and lines and lines[0] < data_lines[-1]:
+        raise InputError(
+            f"line {lines[0]} has only empty cells; give --empty-rows keep if it is a row of missing values, "
+            "or --empty-rows skip if it is spacing"
+        )
+    return []
