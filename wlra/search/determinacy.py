@@ -46,13 +46,15 @@ def free_cells(problem: Problem, U: Floats, V: Floats) -> tuple[Indices, Indices
         free = None if free is None else free.T
     elif problem.fits_dense:
         free = _moving(by_row.transposed, *directions)
+    weak_rows, weak_columns = _sees_too_little(by_row, directions[1]), _sees_too_little(by_row.transposed, directions[0])
     if free is not None:
+        # Where both factors are free, the cell can move at second order even if both stand at zero.
+        free[np.ix_(weak_rows, weak_columns)] = True
         free[rows, columns] = False
         free.flat[diverging] = True
         exceptions = np.flatnonzero(free ^ (row_groups[:, None] != column_groups))
     else:
-        row_groups[_sees_too_little(by_row, directions[1])] = -1
-        column_groups[_sees_too_little(by_row.transposed, directions[0])] = -2
+        row_groups[weak_rows], column_groups[weak_columns] = -1, -2
         diverging = diverging[row_groups[diverging // n] == column_groups[diverging % n]]
         exceptions = np.union1d(observed[row_groups[rows] != column_groups[columns]], diverging)
     return row_groups, column_groups, exceptions, diverging

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -10,10 +11,10 @@ import numpy as np
 
 from wlra.arrays import Floats
 from wlra.clock import Clock
-from wlra.problem import Problem
+from wlra.problem import Convention, Problem
 from wlra.search import als, varpro
 from wlra.search.elimination import Point, eliminate, fitted_entries, orthonormalise
-from wlra.search.table import Side, Table, balance
+from wlra.search.table import Side, Table, additive_fit, balance
 
 
 class Fit(NamedTuple):
@@ -45,12 +46,7 @@ def fit_columns(problem: Problem, U: Floats) -> Fit:
 
 def descend(problem: Problem, U: Floats, clock: Clock, method: str = "varpro") -> Fit:
     """One descent from the column space of U, to a point that is stationary up to rounding."""
-    frame = _frame(problem)
-    if frame.flipped:
-        start = eliminate(frame.table.transposed, frame.long.to_table(U)[0]).V
-    else:
-        start = frame.short.to_table(U)[0]
-    return _descend(problem, frame, start, clock, method)
+    return _sharpened(problem, _descend(problem, _start_at(problem, U), clock, method), clock, method)
 
 
 def starts(problem: Problem, method: str, seed: int, clock: Clock) -> Iterator[Fit]:
@@ -60,7 +56,9 @@ def starts(problem: Problem, method: str, seed: int, clock: Clock) -> Iterator[F
     k = min(problem.rank, m)
     for count in itertools.count():
         start = rng.standard_normal((m, k)) if count else _leading_subspace(frame.table, k, rng, clock)
-        yield _descend(problem, frame, start, clock, method)
+        if method == "varpro" and count % 2 == 0 and k < m:
+            start = _eased_in(frame.table, start, clock)
+        yield _sharpened(problem, _descend(problem, start, clock, method), clock, method)
         if clock.expired:
             return
 
@@ -87,7 +85,51 @@ def _leading_subspace(table: Table, k: int, rng: np.random.Generator, clock: Clo
     return basis @ np.linalg.svd(np.linalg.qr(M.T @ basis, mode="r"))[2][:k].T
 
 
-def _descend(problem: Problem, frame: _Frame, start: Floats, clock: Clock, method: str) -> Fit:
+def _start_at(problem: Problem, U: Floats) -> Floats:
+    frame = _frame(problem)
+    if frame.flipped:
+        return eliminate(frame.table.transposed, frame.long.to_table(U)[0]).V
+    return frame.short.to_table(U)[0]
+
+
+def _eased_in(table: Table, U: Floats, clock: Clock) -> Floats:
+    """Follow the minimum from level weights towards widely spread ones, whose valleys are too narrow to enter cold."""
+    stages = min(math.ceil(math.log10(table.spread) / 1.5), 12) if table.spread > 1e3 else 0
+    for stage in range(stages):
+        if not clock.expired:
+            with np.errstate(all="ignore"):
+                U = varpro.minimise(table.reweighted(table.weights ** (stage / stages)), _basis(U), clock, 1e-3).U
+    return U
+
+
+def _sharpened(problem: Problem, fit: Fit, clock: Clock, method: str) -> Fit:
+    """Finish a nearly exact fit under weights that make every entry count, however small or light it is."""
+    weighted = problem.weights * problem.values
+    if fit.cost > 1e-20 * (weighted @ weighted) or clock.expired or _is_exact(problem, fit):
+        return fit
+    nonzero = problem.values != 0
+    logs = np.log2(np.abs(problem.values[nonzero]))
+    row_logs, column_logs = additive_fit(problem.shape, problem.rows[nonzero], problem.columns[nonzero], logs)
+    weights = np.exp2(np.clip(-row_logs[problem.rows] - column_logs[problem.columns], -900, 900))
+    level = replace(problem, given=weights, convention=Convention.WEIGHTS)
+    sharp = _descend(level, _start_at(level, fit.U), clock, method)
+    sharp = _priced(problem, sharp.U, np.ascontiguousarray(sharp.V.T))
+    return sharp if sharp.cost < fit.cost or _is_exact(problem, sharp) else fit
+
+
+def _is_exact(problem: Problem, fit: Fit) -> bool:
+    sizes = np.abs(problem.values)
+    fitted = fitted_entries(problem.rows, problem.columns, fit.U, np.ascontiguousarray(fit.V.T))
+    floors = []
+    for lines, length in zip((problem.rows, problem.columns), problem.shape, strict=True):
+        floor = np.full(length, np.inf)
+        np.minimum.at(floor, lines[sizes > 0], sizes[sizes > 0])
+        floors.append(floor[lines])
+    return bool((np.abs(problem.values - fitted) <= 1e-10 * np.maximum(sizes, np.minimum(*floors))).all())
+
+
+def _descend(problem: Problem, start: Floats, clock: Clock, method: str) -> Fit:
+    frame = _frame(problem)
     table = frame.table
     if problem.rank >= table.shape[0]:
         return _lifted(problem, frame, np.eye(table.shape[0]), table.matrix(table.values).toarray().T)

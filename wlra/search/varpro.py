@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg.lapack import dposv
+from scipy.linalg.lapack import dposv, dtrtri
 
 from wlra.arrays import Floats
 from wlra.clock import Clock
@@ -98,7 +98,7 @@ class _Models:
 
     def at(self, point: Point, newton: bool) -> Stepper:
         if self.stiff:
-            return self._by_jacobian(point)
+            return self._by_jacobian(point, newton)
         return self._by_cholesky(point, newton) if self.dense else self._by_conjugate_gradients(point, newton)
 
     def _by_cholesky(self, point: Point, newton: bool) -> Stepper:
@@ -118,21 +118,32 @@ class _Models:
 
         return stepper
 
-    def _by_jacobian(self, point: Point) -> Stepper:
-        table, U = self.table, point.U
-        m, k = U.shape
-        projected = np.array([eliminate(table, U, (table.rows == i).astype(float)).residual for i in range(m)])
-        J = (projected.T[:, :, None] * point.V[table.columns, None, :]).reshape(-1, m * k)
+    def _by_jacobian(self, point: Point, newton: bool) -> Stepper:
+        table, V = self.table, point.V
+        m, k = point.U.shape
+        size = (m - k) * k
+        across = np.linalg.qr(point.U, mode="complete")[0][:, k:]
+        answers = [eliminate(table, point.U, direction[table.rows]) for direction in across.T]
+        projected = np.array([answer.residual for answer in answers])
+        J = (projected.T[:, :, None] * V[table.columns, None, :]).reshape(-1, size)
         system = np.column_stack([J, point.residual])
         # Householder QR is accurate row by row when the heavy rows come first.
         R = np.linalg.qr(system[np.argsort(-np.abs(J).max(axis=1))], mode="r")
+        if newton:
+            pulls = table.matrix(table.weights * point.residual).T @ across
+            shifts = np.array([answer.V for answer in answers])
+            moved = (shifts.transpose(1, 0, 2)).reshape(len(V), size)
+            cross = (moved.T @ (pulls[:, :, None] * V[:, None, :]).reshape(len(V), size)).reshape(m - k, k, m - k, k)
+            cross = cross.transpose(0, 3, 2, 1).reshape(size, size)
+            bent = (pulls[:, None, :, None] * point.roots[:, :, None, :]).reshape(-1, size)
+            curvature = cross + cross.T - bent.T @ bent
 
         def stepper(damping: float) -> Floats | None:
-            damped = np.linalg.qr(np.vstack([R, math.sqrt(damping) * np.eye(m * k, m * k + 1)]), mode="r")
-            if not np.isfinite(damped).all():
-                return None
-            step = np.linalg.solve(damped[: m * k, :-1], damped[: m * k, -1]).reshape(m, k)
-            return step - U @ (U.T @ step)
+            damped = np.linalg.qr(np.vstack([R, math.sqrt(damping) * np.eye(size, size + 1)]), mode="r")
+            (inverse, failed), goal = dtrtri(damped[:size, :size]), damped[:size, size]
+            if newton and not failed:
+                _, goal, failed = dposv(np.eye(size) + inverse.T @ curvature @ inverse, goal)
+            return None if failed else across @ (inverse @ goal).reshape(m - k, k)
 
         return stepper
 
