@@ -1,0 +1,59 @@
+"""The options that `generate` and `biclique` share."""
+
+from collections.abc import Callable
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from wlra_cli.output import printable
+
+if TYPE_CHECKING:
+    from wlra_reductions.graph import Graph
+
+Decorator = Callable[[Callable[..., Any]], Any]
+
+
+def together(*options: Decorator) -> Decorator:
+    """Several click options as one decorator."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+def penalty(text: str) -> float:
+    """A whole number stays an int, so that one which no double holds can be refused rather than rounded."""
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        raise ValueError(f"{text!r} is not a number") from None
+    if number.is_finite() and abs(number.adjusted()) < 300 and number == int(number):
+        return int(number)
+    return float(number)
+
+
+seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Random seed.")
+graph_options = together(
+    click.option("--format", "form", type=click.Choice(["edges", "matrix"]), help="What a text file holds."),
+    click.option("--header/--no-header", default=None, help="The first row holds column names, or data."),
+    click.option("--sides", nargs=2, type=click.IntRange(min=1), metavar="I J", help="The two columns of vertices."),
+    click.option("--zero-weight", type=click.Choice(["edge", "absent"]), help="What an edge of weight 0 is."),
+    click.option("--delimiter", metavar="CHAR", help="What separates cells: a character, 'tab' or 'space'."),
+    click.option("--encoding", metavar="NAME", help="Encoding of text files, if not UTF-8."),
+)
+
+
+def load_graph(file: Path, **options: Any) -> "Graph":
+    """Read FILE as `graph_options` describe it, and say on standard error how it was read."""
+    from wlra_reductions.graph_files import read_graph
+    from wlra_reductions.graph_tables import GraphLayout
+
+    graph, how = read_graph(file, GraphLayout(**options))
+    m, n = graph.adjacency.shape
+    click.echo(printable(f"Read {file} as {how}: {m} x {n} vertices, {graph.edges} edges"), err=True)
+    return graph

@@ -1,0 +1,160 @@
+"""Seeded families of instances and of graphs. The same arguments always give the same numbers."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from wlra.arrays import Floats
+from wlra.errors import InputError
+from wlra_reductions.graph import Graph, check_shape
+from wlra_reductions.instance import Instance
+
+
+class _Draw:
+    """The random stream of one instance, and the record of its arguments."""
+
+    def __init__(self, family: str, m: int, n: int, k: int, seed: int, **parameters: Any) -> None:
+        check_shape(m, n)
+        if not 1 <= k <= min(m, n):
+            raise InputError(f"the rank must lie between 1 and the shorter side of {m} x {n}, but is {k}")
+        if not 0 <= parameters.get("noise", 0) < math.inf:
+            raise InputError(f"the noise must be a finite number, at least 0, but is {parameters['noise']}")
+        if not 0 <= parameters.get("share_missing", 0) < 1:
+            raise InputError(f"the missing share must be at least 0 and below 1, but is {parameters['share_missing']}")
+        self.shape, self.k = (m, n), k
+        self.origin = {"family": family, "seed": seed, **parameters}
+        self.random = np.random.default_rng([seed, m, n, k, int(family != "noise")])
+
+    def gaussian(self) -> Floats:
+        return self.random.standard_normal(self.shape)
+
+    def low_rank(self, rank: int) -> Floats:
+        left = self.random.standard_normal((self.shape[0], rank))
+        return left @ self.random.standard_normal((rank, self.shape[1]))
+
+    def observed(self, share_missing: float) -> Floats:
+        mask = self.random.random(self.shape) >= share_missing
+        if not mask.any():
+            raise InputError("every cell came out missing; lower the missing share or change the seed")
+        return mask.astype(float)
+
+    def instance(self, A: Floats, W: Floats) -> Instance:
+        return Instance(np.where(W > 0, A, 0.0), W.astype(float), self.k, self.origin)
+
+    def above_rank(self, W: Floats, noise: float) -> Instance:
+        """One more direction of signal than the fit may use, so that the weights decide which to give up."""
+        return self.instance(self.low_rank(self.k + 1) + noise * self.gaussian(), W)
+
+
+def noise(m: int, n: int, k: int, seed: int = 0) -> Instance:
+    """No signal: A has uniform integers in -9..9, and W in 1..5."""
+    draw = _Draw("noise", m, n, k, seed)
+    A = draw.random.integers(-9, 10, draw.shape).astype(float)
+    return draw.instance(A, draw.random.integers(1, 6, draw.shape).astype(float))
+
+
+def planted(m: int, n: int, k: int, seed: int = 0, *, noise: float = 0.3) -> Instance:
+    """Rank k plus Gaussian errors of size noise / W, with W uniform in [1, 5]."""
+    return _with_error_bars(_Draw("planted", m, n, k, seed, noise=noise), noise, 0)
+
+
+def missing(m: int, n: int, k: int, seed: int = 0, *, noise: float = 0.3, share_missing: float = 0.3) -> Instance:
+    """As `planted`, with a share of the cells missing."""
+    draw = _Draw("missing", m, n, k, seed, noise=noise, share_missing=share_missing)
+    return _with_error_bars(draw, noise, share_missing)
+
+
+def _with_error_bars(draw: _Draw, noise: float, share_missing: float) -> Instance:
+    W = draw.random.uniform(1, 5, draw.shape)
+    A = draw.low_rank(draw.k) + noise * draw.gaussian() / W
+    return draw.instance(A, W * draw.observed(share_missing))
+
+
+def completion(m: int, n: int, k: int, seed: int = 0, *, noise: float = 0.0, share_missing: float = 0.5) -> Instance:
+    """Matrix completion: rank k plus Gaussian noise, with W either 0 or 1."""
+    draw = _Draw("completion", m, n, k, seed, noise=noise, share_missing=share_missing)
+    return draw.instance(draw.low_rank(k) + noise * draw.gaussian(), draw.observed(share_missing))
+
+
+def ratings(m: int, n: int, k: int, seed: int = 0, *, noise: float = 0.5, share_missing: float = 0.3) -> Instance:
+    """Stars from 1 to 5, one rater to a row; W is 1 / the standard deviation of that rater's ratings.
+
+    A rater whose ratings are all equal has weight 1.
+    """
+    draw = _Draw("ratings", m, n, k, seed, noise=noise, share_missing=share_missing)
+    opinion = draw.low_rank(k) / math.sqrt(k) + noise * draw.gaussian()
+    stars = np.clip(np.rint(3 + draw.random.uniform(0.5, 2, (m, 1)) * opinion), 1, 5)
+    rated = draw.observed(share_missing)
+    deviation = np.ma.masked_array(stars, rated == 0).std(axis=1, keepdims=True).filled(0)
+    return draw.instance(stars, rated / np.where(deviation > 0, deviation, 1))
+
+
+def blocks(m: int, n: int, k: int, seed: int = 0, *, r: int = 3, noise: float = 0.5) -> Instance:
+    """W has r distinct rows and r distinct columns, of integers in 1..5; the signal has rank k + 1."""
+    draw = _Draw("blocks", m, n, k, seed, r=r, noise=noise)
+    _check_classes(r, min(m, n))
+    while True:
+        table = draw.random.integers(1, 6, (r, r))
+        if len(np.unique(table, axis=0)) == len(np.unique(table.T, axis=0)) == r:
+            return draw.above_rank(table[np.arange(m) % r][:, np.arange(n) % r].astype(float), noise)
+
+
+def columns(m: int, n: int, k: int, seed: int = 0, *, r: int = 2, noise: float = 0.5) -> Instance:
+    """W has r distinct columns, uniform in [1, 5]; the signal has rank k + 1."""
+    draw = _Draw("columns", m, n, k, seed, r=r, noise=noise)
+    _check_classes(r, n)
+    return draw.above_rank(draw.random.uniform(1, 5, (m, r))[:, np.arange(n) % r], noise)
+
+
+def rows(m: int, n: int, k: int, seed: int = 0, *, r: int = 2, noise: float = 0.5) -> Instance:
+    """W has r distinct rows, uniform in [1, 5]; the signal has rank k + 1."""
+    draw = _Draw("rows", m, n, k, seed, r=r, noise=noise)
+    _check_classes(r, m)
+    return draw.above_rank(draw.random.uniform(1, 5, (r, n))[np.arange(m) % r], noise)
+
+
+def rank_r(m: int, n: int, k: int, seed: int = 0, *, r: int = 2, noise: float = 0.5) -> Instance:
+    """W has rank r, as a product of matrices of integers in 1..999; the signal has rank k."""
+    draw = _Draw("rank-r", m, n, k, seed, r=r, noise=noise)
+    _check_classes(r, min(m, n))
+    left = draw.random.integers(1, 1000, (m, r)).astype(float)
+    W = left @ draw.random.integers(1, 1000, (r, n))
+    return draw.instance(draw.low_rank(k) + noise * draw.gaussian(), W)
+
+
+def _check_classes(r: int, most: int) -> None:
+    if not 1 <= r <= most:
+        raise InputError(f"r must lie between 1 and {most} at this shape, but is {r}")
+
+
+FAMILIES: dict[str, Any] = {
+    family.__name__.replace("_", "-"): family
+    for family in (noise, planted, missing, completion, ratings, blocks, columns, rows, rank_r)
+}
+
+
+def by_name(name: str, seed: int = 0) -> Instance:
+    """Build an instance named FAMILY[r]-MxN-kK, such as noise-4x10-k1, blocks3-200x200-k1 or rank2-50x50-k1."""
+    parts = re.fullmatch(r"(?:(noise|planted|missing|completion|ratings)|(blocks|columns|rows|rank)(\d+))"
+                         r"-(\d+)x(\d+)-k(\d+)", name)  # fmt: skip
+    if not parts:
+        raise InputError(f"{name!r} names no instance; names look like noise-4x10-k1 or blocks3-200x200-k1")
+    plain, structured, r, *sizes = parts.groups()
+    family = FAMILIES[plain or structured.replace("rank", "rank-r")]
+    return family(*map(int, sizes), seed, **({"r": int(r)} if structured else {}))
+
+
+def random_graph(m: int, n: int, density: float, seed: int = 0, *, plant: tuple[int, int] | None = None) -> Graph:
+    """Join each pair with probability `density`, then join `plant` = (a, b) randomly chosen vertices completely."""
+    check_shape(m, n)
+    if not 0 <= density <= 1:
+        raise InputError(f"the density must lie between 0 and 1, but is {density}")
+    random = np.random.default_rng([seed, m, n])
+    adjacency = random.random((m, n)) < density
+    if plant is not None:
+        if plant[0] > m or plant[1] > n:
+            raise InputError(f"a {plant[0]} x {plant[1]} biclique does not fit in a {m} x {n} graph")
+        adjacency[np.ix_(random.permutation(m)[: plant[0]], random.permutation(n)[: plant[1]])] = True
+    return Graph.numbered(adjacency, "L", "R")

@@ -1,0 +1,121 @@
+"""Maximum edge biclique as a rank-one WLRA instance, and back. docs/hardness.md proves each claim made here.
+
+A is the adjacency matrix; W is 1 on edges and the penalty w elsewhere. D counts the edges outside a largest biclique.
+"""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from wlra.arrays import Floats, Mask
+from wlra.errors import InputError
+from wlra.problem import LARGEST
+from wlra_reductions.graph import Biclique, Graph, check_shape
+from wlra_reductions.instance import Instance
+
+
+def biclique_instance(
+    graph: Graph, penalty: float | None = None, *, largest: Biclique | None = None, pad_to: int | None = None
+) -> Instance:
+    """Reduce `graph`. Given a `largest` biclique, the origin records the interval for OPT.
+
+    `pad_to=n` gives an n x n instance with the same OPT, whose W repeats the graph's rows and columns.
+    """
+    weight = exact_penalty(graph, penalty)
+    m, n = graph.adjacency.shape
+    A = np.zeros((max(m, 1), max(n, 1)))  # A graph with no vertices still needs a cell.
+    A[:m, :n] = graph.adjacency
+    W = np.where(A == 1, 1.0, weight)
+    if pad_to is not None:
+        check_padding(graph, pad_to)
+        margins = ((0, pad_to - A.shape[0]), (0, pad_to - A.shape[1]))
+        A, W = np.pad(A, margins), np.pad(W, margins, mode="wrap")
+    origin: dict[str, Any] = {
+        "family": "meb",
+        "graph_shape": [m, n],
+        "edges": graph.edges,
+        "penalty": int(weight) if weight.is_integer() else weight,
+        **dict.fromkeys(("max_biclique", "biclique", "opt_lower", "opt_upper")),
+    }
+    if largest is not None:
+        lower, upper = optimum_interval(graph.edges - largest.edges, weight)
+        origin.update(max_biclique=largest.edges, biclique=graph.names(largest), opt_lower=lower, opt_upper=upper)
+    return Instance(A, W, 1, origin, _padded_names(graph.left, A.shape[0]), _padded_names(graph.right, A.shape[1]))
+
+
+def check_padding(graph: Graph, pad_to: int) -> None:
+    least = max(*graph.adjacency.shape, 1)
+    if pad_to < least:
+        raise InputError(f"cannot pad to {pad_to}: the graph's longer side has {least} vertices")
+    check_shape(pad_to, pad_to)
+
+
+def _padded_names(names: tuple[str, ...], count: int) -> tuple[str, ...]:
+    taken = set(names)
+    spare = (name for number in range(1, count + 1) if (name := f"padding {number}") not in taken)
+    return (*names, *spare)[:count]
+
+
+def exact_penalty(graph: Graph, penalty: float | None = None) -> float:
+    """Return the penalty, by default n^6 for the longer side n, as a double that equals it exactly."""
+    wanted = max(*graph.adjacency.shape, 1) ** 6 if penalty is None else penalty
+    if not 1 <= wanted <= LARGEST:
+        raise InputError(f"the penalty must lie between 1 and {LARGEST:g}")
+    if float(wanted) != wanted:
+        name = "the default penalty n^6 =" if penalty is None else "the penalty"
+        raise InputError(
+            f"{name} {wanted} has no exact double; "
+            f"use --penalty {safe_penalty(graph)}, the least power of two that is safe for this graph"
+        )
+    return float(wanted)
+
+
+def safe_penalty(graph: Graph) -> int:
+    """The least power of two that puts OPT above D - 1, whatever the largest biclique turns out to be."""
+    largest_star = max(int(graph.adjacency.sum(axis=side).max(initial=0)) for side in (0, 1))
+    most_left_out = graph.edges - largest_star
+    penalty = 1
+    while optimum_interval(most_left_out, penalty)[0] <= most_left_out - 1:
+        penalty *= 2
+    return penalty
+
+
+def optimum_interval(left_out: int, penalty: float) -> tuple[float, float]:
+    """Return D (1 - h)^2 <= OPT <= D, with D = `left_out` and h^2 = (D + sqrt D) / w, rounded outwards."""
+    h = _root_from_above((left_out + _root_from_above(Fraction(left_out))) / Fraction(penalty))
+    exact = left_out * max(Fraction(0), 1 - h) ** 2
+    lower = float(exact)
+    return (lower if lower <= exact else math.nextafter(lower, 0)), float(left_out)
+
+
+def _root_from_above(number: Fraction) -> Fraction:
+    scale = 2**80
+    return Fraction(math.isqrt(math.ceil(number * scale**2)) + 1, scale)
+
+
+def most_biclique_edges(graph: Graph, lower_bound: float) -> int:
+    """floor(|E| - lower_bound), exactly. No biclique is larger, at any penalty, because OPT <= D."""
+    return math.floor(graph.edges - Fraction(lower_bound))
+
+
+def round_factors(graph: Graph, U: Floats, V: Floats) -> Biclique:
+    """Turn rank-one factors into a checked biclique: the best over every threshold on |u|, and on |v|.
+
+    Entries beyond the graph's vertices, as a padded instance has, are ignored.
+    """
+    m, n = graph.adjacency.shape
+    if U.shape[1:] != (1,) or V.shape[:-1] != (1,) or len(U) < m or V.shape[1] < n:
+        raise InputError(f"rounding needs factors of shapes ({m}, 1) and (1, {n}), but got {U.shape} and {V.shape}")
+    if graph.edges == 0:
+        return Biclique()
+    by_rows = graph.biclique(*_best_threshold(graph.adjacency, U[:m, 0]))
+    by_columns = graph.biclique(*reversed(_best_threshold(graph.adjacency.T, V[0, :n])))
+    return by_rows if by_rows.edges >= by_columns.edges else by_columns
+
+
+def _best_threshold(adjacency: Mask, scores: Floats) -> tuple[list[int], list[int]]:
+    common = np.logical_and.accumulate(adjacency[np.argsort(-np.abs(scores), kind="stable")], axis=0)
+    columns = common[np.argmax(common.sum(axis=1) * np.arange(1, len(common) + 1))]
+    return np.flatnonzero(adjacency[:, columns].all(axis=1)).tolist(), np.flatnonzero(columns).tolist()

@@ -1,0 +1,32 @@
+import os
+import signal
+import sys
+import time
+
+import pytest
+
+from wlra.errors import InputError
+from wlra.executors import open_executor
+
+
+def test_workers_have_one_blas_thread_survive_ctrl_c_and_end_with_the_block(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "4")
+    with open_executor(1) as executor:
+        assert executor.submit(os.getenv, "OPENBLAS_NUM_THREADS").result() == "1"
+        worker = executor.submit(os.getpid).result()
+        os.kill(worker, signal.SIGINT)
+        assert executor.submit(os.getpid).result() == worker != os.getpid()
+        executor.submit(time.sleep, 600)
+    with pytest.raises(ProcessLookupError):
+        os.kill(worker, 0)
+    assert signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, [])
+
+
+@pytest.mark.parametrize(
+    ("workers", "scheduler", "message"),
+    [(0, None, "at least 1"), (2, "unused", "not both"), (None, "unused", r'pip install "\.\[dask\]"')],
+)
+def test_refusals(monkeypatch, workers, scheduler, message):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(InputError, match=message), open_executor(workers, scheduler):
+        pass
