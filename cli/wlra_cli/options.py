@@ -1,5 +1,6 @@
 """The options that say how to read an instance, shared by the commands."""
 
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -81,3 +82,16 @@ def load_problem(file: Path | str, rank: int | None, **options: Any) -> "Problem
     for note in instance.notes:
         click.echo(f"Read {printable(note)}", err=True)
     return instance.problem
+
+
+def spelled_options(arguments: list[Path], options: dict[str, Any]) -> str:
+    """The arguments and the `instance_options` of this run, as they would be typed again."""
+    words = [str(argument) for argument in arguments]
+    for option in click.get_current_context().command.params:
+        value = options.get(option.name or "")
+        if isinstance(value, bool):
+            words += option.opts[:1] if value else option.secondary_opts[:1]
+        elif value is not None:
+            for item in value if isinstance(value, tuple) else [value]:
+                words += [option.opts[0], str(item)]
+    return shlex.join(words)

@@ -1,8 +1,10 @@
-"""Tables without headers: .npy, .npz, .mat and Matrix Market."""
+"""Array files: .npy, .npz, .mat and Matrix Market."""
 
 import io
 import math
 import re
+import subprocess
+import sys
 import zipfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,9 +20,12 @@ from wlra.files.selection import abridged, choose_columns
 from wlra.files.spelling import marked_numbers
 from wlra.inputs import as_table
 from wlra.problem import MAX_DENSE_CELLS, Convention
-from wlra.table import Entries, Table
+from wlra.table import Entries, Labels, Table
 
+VERSION = 1
+_LABELS = ("row_labels", "column_labels")
 WEIGHT_ARRAYS = {"W": Convention.WEIGHTS} | {convention.value: convention for convention in Convention}
+_INSTANCE_ARRAYS = ("A", "k", *WEIGHT_ARRAYS)
 
 
 def read_npy(path: Path, layout: Layout, role: str) -> Contents:
@@ -54,14 +59,27 @@ def read_mat(path: Path, layout: Layout, role: str) -> Contents:
         raise InputError("this is a version 7.3 file; save it again with save(..., '-v7')")
     claims = {name: (shape, kind) for name, shape, kind in whosmat(path)}
 
+    small = [name for name, (shape, _) in claims.items() if math.prod(shape) <= MAX_DENSE_CELLS]
+    tried: set[str] = set()
+
     def load(name: str) -> Any:
         shape, kind = claims[name]
         if kind in ("cell", "struct", "object", "char", "function", "opaque"):
             raise InputError(f"{name} is a {kind} array, not a matrix of numbers")
         limits.check_shape(shape, 0 if kind == "sparse" else None)
+        if name not in tried:
+            tried.update(_try_mat(path, [name, *(other for other in small if other in _INSTANCE_ARRAYS)]))
         return loadmat(path, variable_names=[name])[name]
 
     return _named_contents(list(claims), load, layout, role)
+
+
+def _try_mat(path: Path, names: list[str]) -> list[str]:
+    """scipy trusts a file's type codes and crashes on a damaged one, so a child process reads it first."""
+    trial = "import sys, scipy.io; scipy.io.loadmat(sys.argv[1], variable_names=sys.argv[2:])"
+    if subprocess.run([sys.executable, "-P", "-c", trial, str(path), *names], capture_output=True).returncode:
+        raise InputError(f"this is not a readable .mat file ({names[0]} is damaged or cut short)")
+    return names
 
 
 def read_matrix_market(path: Path, layout: Layout, role: str) -> Contents:
@@ -95,9 +113,10 @@ def _check_claim(file: IO[bytes]) -> None:
     npy = np.lib.format
     read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
     shape, _, dtype = read_header(file)
-    if dtype.hasobject or dtype.itemsize > 16:
-        raise InputError(f"it holds an array of {dtype}, not of numbers")
+    if dtype.hasobject:
+        raise InputError("it holds Python objects, which are not safe to load; save an array of numbers")
     limits.check_at_most(math.prod(shape), MAX_DENSE_CELLS, "cells")
+    limits.check_at_most(math.prod(shape) * dtype.itemsize, 16 * MAX_DENSE_CELLS, "bytes in one array")
 
 
 def _table(array: Any, role: str) -> Table:
@@ -113,8 +132,16 @@ def _named_contents(names: list[str], load: Callable[[str], Any], layout: Layout
     if layout.sheet is None and role == "A" and "A" in names:
         if len(weight_names) > 1:
             raise InputError(f"it holds both {' and '.join(weight_names)}; keep only one")
+        if "format_version" in names and load("format_version").ravel().tolist() != [VERSION]:
+            raise InputError(f"its format_version is {load('format_version')!s:.20}; this wlra reads {VERSION}")
         table = _table(load("A"), "A")
-        if unused := [name for name in names if name not in ("A", "k", *weight_names)]:
+        rows, columns = (
+            _labels(load(name), name, count) if name in names else None
+            for name, count in zip(_LABELS, table.shape, strict=True)
+        )
+        table = replace(table, row_labels=rows, column_labels=columns)
+        known = ("A", "k", "format_version", "origin", *_LABELS, *weight_names)
+        if unused := [name for name in names if name not in known]:
             table = replace(table, notes=(f"did not use the array {abridged(unused)}",))
         contents = Contents(table, rank=_rank(load("k")) if "k" in names else None)
         for name in weight_names:
@@ -127,6 +154,12 @@ def _named_contents(names: list[str], load: Callable[[str], Any], layout: Layout
     return Contents(_table(load(picked[0]), role))
 
 
+def _labels(stored: np.ndarray, name: str, count: int) -> Labels:
+    if stored.size != count:
+        raise InputError(f"{name} has {stored.size} labels, but A needs {count}")
+    return tuple(map(str, stored.ravel().tolist()))
+
+
 def _rank(stored: np.ndarray) -> int:
     if stored.size != 1 or stored.dtype.kind not in "iuf" or not float(stored.item()).is_integer():
         raise InputError("k must be one whole number")
@@ -134,7 +167,7 @@ def _rank(stored: np.ndarray) -> int:
 
 
 def narrowed(contents: Contents, layout: Layout, beside: Beside | None, like: Contents | None) -> Contents:
-    """Apply --missing and the options that choose columns, which here go by position."""
+    """Apply --missing and the options that choose columns, which go by position unless the file has labels."""
     table, given, width = contents.table, contents.given, contents.table.shape[1]
     if markers := list(marked_numbers(layout.missing)):
         cells = table.cells.values if isinstance(table.cells, Entries) else table.cells
@@ -142,11 +175,12 @@ def narrowed(contents: Contents, layout: Layout, beside: Beside | None, like: Co
     if like:
         values, weights = list(like.used if like.width == width else range(width)), []
     else:
-        values, weights = choose_columns(None, width, range(width), layout, beside)
+        values, weights = choose_columns(table.column_labels, width, range(width), layout, beside)
     if given and beside:
         raise InputError(f"it holds its own {contents.convention}; give --sheet A to read the values alone")
     if beside:
-        contents = replace(contents, given=_columns(table, weights), convention=beside.convention)
+        given = replace(_columns(table, weights), column_labels=None)
+        contents = replace(contents, given=given, convention=beside.convention)
     elif given and given.shape == table.shape:
         contents = replace(contents, given=_columns(given, values))
     return replace(contents, table=_columns(table, values), width=width, used=tuple(values))
@@ -156,6 +190,8 @@ def _columns(table: Table, columns: list[int]) -> Table:
     if len(columns) == table.shape[1]:
         return table
     shape = table.shape[0], len(columns)
+    if table.column_labels:
+        table = replace(table, column_labels=tuple(table.column_labels[column] for column in columns))
     if not isinstance(table.cells, Entries):
         return replace(table, shape=shape, cells=table.cells[:, columns])
     place = np.full(table.shape[1], -1)

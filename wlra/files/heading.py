@@ -22,7 +22,7 @@ class Body(NamedTuple):
     rows: list[Row]
     """All of one width."""
     start: int
-    """The last line of the titles and the header, or 0."""
+    """Empty rows above this line belong to the titles."""
     notes: list[str]
 
 
@@ -33,7 +33,7 @@ def split_heading(lines: Lines, spelling: Spelling, layout: Layout, like: Conten
     notes = [f"skipped the title on line {abridged([row.line for row in titles])}"] if titles else []
     width = lines.width
     for row in rest:
-        _check_width(row, width, first)
+        _check_width(row, width)
     commented = None if layout.header is False else _commented_header(lines, first.line, spelling)
     if layout.header is None:
         has_header = _is_header(first, rest, width, spelling, like, commented is not None)
@@ -43,22 +43,21 @@ def split_heading(lines: Lines, spelling: Spelling, layout: Layout, like: Conten
     if comments := [row.line for row in lines.comments if not header or row.line != header.line]:
         notes.append(f"skipped the comment on line {abridged(comments)}")
     if not has_header:
-        _check_width(first, width, first)
+        _check_width(first, width)
         rest.insert(0, first)
     if not rest:
         raise InputError(f"there are no rows of data under the header on line {first.line}")
     if header is None:
-        return Body(None, rest, titles[-1].line if titles else 0, notes)
+        return Body(None, rest, first.line if titles else 0, notes)
     notes.append(f"column names from line {header.line}")
     return Body(_names(header, rest, spelling), rest, header.line, notes)
 
 
-def _check_width(row: Row, width: int, first: Row) -> None:
+def _check_width(row: Row, width: int) -> None:
     if len(row.cells) != width:
-        odd = first if len(first.cells) == len(row.cells) and row.line == first.line + 1 else row
         raise InputError(
-            f"line {odd.line} has {len(odd.cells)} cells, but most lines have {width}; "
-            f"correct it, or if it holds no data give --skip-lines {odd.line}"
+            f"line {row.line} has {len(row.cells)} cell{'s' * (len(row.cells) > 1)}, but most lines have {width}; "
+            f"correct it, or if it holds no data give --skip-lines {row.line}"
         )
 
 
@@ -110,7 +109,7 @@ def _is_header(
     sample = rest[: max(20, _SAMPLE_CELLS // width)]
     below = spelling.parse(sample, width)
     if len(first.cells) != width:
-        return bool(is_text.any() and not is_number.any()) or (len(first.cells) == width - 1 and below.text[:, 0].all())
+        return not is_number.any() or (len(first.cells) == width - 1 and is_number.all() and below.text[:, 0].all())
     numeric = ~below.text.any(axis=0) | (np.isfinite(below.values).sum(axis=0) > below.text.sum(axis=0))
     if not (is_number & numeric).any():
         return bool((is_text & numeric).any() or (is_text.any() and not numeric.any()))
@@ -120,27 +119,36 @@ def _is_header(
     corner, labels = first.cells[0], [row.cells[0] for row in sample]
     if not numeric[0] and ((not corner and all(labels)) or suspicion.names_an_id(corner)):
         return True
-    question = "give --header if it holds column names, or --no-header if it holds data"
     if (is_text & numeric).any():
         column = int((is_text & numeric).argmax())
         if column == 0 and suspicion.names_an_id(corner):
             return True
         raise InputError(
-            f"line {first.line} has numbers, and the text {first.cells[column]!r:.40} in column {column + 1}; {question}"
+            f"line {first.line}, column {column + 1} holds {first.cells[column]!r:.40}, which is not a number; "
+            "correct it, or give --header if that line holds column names"
         )
-    if commented or (like and not known and like.table.shape[0] == len(rest) + 1):
+    if commented or (like and like.table.shape[0] == len(rest) + 1 and set(known or ()).isdisjoint(first.cells)):
         return False
-    # pandas writes an empty corner above row numbers.
-    numbered = not corner and suspicion.stands_apart(below.values[:, 0], labels, np.array([[0.5] * len(labels)]))
-    numeric[0] &= not numbered
+    if not corner and _count_from_zero(first.cells[1:]) and _count_from_zero(labels):  # As pandas writes them.
+        return True
+    numbered = not corner and suspicion.stands_apart(below.values[:, 0], labels, below.values[:, 1:].T)
+    numeric[0] &= bool(corner)
+    numeric &= is_number | np.isfinite(below.values).any(axis=0)
     line = np.array(numbers, dtype=float)[numeric]
     spelled = [cell for cell, used in zip(first.cells, numeric, strict=True) if used]
     apart = suspicion.stands_apart(line, spelled, below.values[:, numeric])
-    if apart and not numeric[0] and (numbered or (suspicion.are_years(line) and (np.diff(line) > 0).all())):
+    if apart and below.text[:, 0].all() and suspicion.are_years(line) and (np.diff(line) > 0).all():
         return True
-    if apart or numbered or (not numeric[0] and _heads_its_column(corner, labels)):
-        raise InputError(f"line {first.line} ({abridged(first.cells, 5)}) may be a header; {question}")
+    if apart or numbered or (is_text[0] and _heads_its_column(corner, labels)):
+        raise InputError(
+            f"line {first.line} ({abridged(first.cells, 5)}) may be a header; "
+            "give --header if it holds column names, or --no-header if it holds data"
+        )
     return False
+
+
+def _count_from_zero(cells: list[str]) -> bool:
+    return len(cells) > 1 and cells == [str(index) for index in range(len(cells))]
 
 
 def _heads_its_column(corner: str, labels: list[str]) -> bool:

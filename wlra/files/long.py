@@ -13,6 +13,7 @@ from wlra.files.wide import Grid
 from wlra.problem import Convention
 from wlra.table import Entries, Table
 
+_MOST_COLUMNS = 12
 _WEIGHT_NAMES = {
     Convention.WEIGHTS: ("", "w", "weight", "weights"),
     Convention.SIGMA: ("sigma", "error", "err", "sd", "uncertainty"),
@@ -20,14 +21,16 @@ _WEIGHT_NAMES = {
 }
 
 
-def is_long(grid: Grid, layout: Layout) -> bool:
+def is_long(grid: Grid, layout: Layout, expect_wide: bool) -> bool:
     """Long form as stated, or as the header spells out. Anything else that looks like it is a question."""
     if layout.long is not None:
         return layout.long
-    if grid.width not in (3, 4) or layout.columns is not None:
+    if layout.columns is not None or not 3 <= grid.width <= _MOST_COLUMNS:
         return False
-    if (grid.name(0).lower(), grid.name(1).lower()) in (("row", "col"), ("row", "column"), ("i", "j")):
+    if _named_roles(grid):
         return True
+    if expect_wide or sum(not grid.holds_words(at) for at in grid.filled_columns() if at >= 2) not in (1, 2):
+        return False
     rows, columns = grid.spelled(0), grid.spelled(1)
     values, text = grid.parsed
     if len(rows) < 4 or not (text[:, :2] | (values[:, :2] == np.round(values[:, :2]))).all():
@@ -39,6 +42,19 @@ def is_long(grid: Grid, layout: Layout) -> bool:
     if text[:, :2].any() or fractional or 4 * len(rows) >= 3 * m * n:
         raise InputError("the lines look like row, column, value; give --long if they are, or else --wide")
     return False
+
+
+def _named_roles(grid: Grid) -> list[int]:
+    """The columns that the header calls row, column and value, then any other numbers; or nothing."""
+    columns = grid.filled_columns()
+    names = [grid.name(column).lower() for column in columns]
+    for wanted in (("row", "column"), ("row", "col"), ("i", "j")):
+        if set(wanted) <= set(names):
+            roles = [columns[names.index(name)] for name in (*wanted, "value") if name in names]
+            roles += [column for column in columns if column not in roles and not grid.holds_words(column)]
+            # A wide table may well have columns i and j, so these count only when they come first.
+            return roles if wanted[0] == "row" or (roles[:2] == [0, 1] and len(roles) <= 4) else []
+    return []
 
 
 def long_contents(grid: Grid, layout: Layout, beside: Beside | None) -> Contents:
@@ -65,7 +81,8 @@ def _roles(grid: Grid, layout: Layout, beside: Beside | None) -> list[int]:
 
     weights = listed(beside.columns if beside else None)
     taken = weights + listed(layout.ignore_columns)
-    roles = [column for column in listed(layout.columns) or range(grid.width) if column not in taken]
+    offered = listed(layout.columns) or _named_roles(grid) or grid.filled_columns()
+    roles = [column for column in offered if column not in taken]
     if len(roles) < 3 or len(roles + weights) > 4:
         raise InputError(
             f"long form has 3 or 4 columns (row, column, value, weight), not {len(roles + weights)}; "

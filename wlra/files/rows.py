@@ -15,7 +15,7 @@ from wlra.files.layout import Layout
 from wlra.files.selection import listed_lines
 
 _WORD = re.compile(r'"([^"]*)"|(\S+)')
-_SAMPLE_CHARACTERS = 1_000_000
+_PIECE_CHARACTERS = 1_000_000
 
 
 class Row(NamedTuple):
@@ -35,34 +35,44 @@ class Lines(NamedTuple):
 
 
 def text_lines(path: Path, layout: Layout) -> Lines:
-    text = read_text(path, layout.encoding)
-    line_count = text.count("\n")
-    limits.check_text_size(line_count, limits.MAX_TEXT_CELLS, "lines")
-    delimiter = _chosen_delimiter(layout.delimiter) or _find_delimiter(_kept(text[:_SAMPLE_CHARACTERS], layout))
-    if delimiter == " ":
-        sample = text[:_SAMPLE_CHARACTERS]
-        cell_count = len(sample.split()) * len(text) // max(1, len(sample))
-    else:
-        cell_count = text.count(delimiter) + line_count
-    limits.check_text_size(cell_count, limits.MAX_TEXT_CELLS, "cells")
-    return sort_lines(_split(_kept(text, layout), delimiter), delimiter)
+    pieces: list[str] = []
+    delimiter, line_count, cell_count = _chosen_delimiter(layout.delimiter), 0, 0
+    # Counting as the pieces arrive refuses an oversized file before it is split, or even read to its end.
+    for piece in _pieces(path, layout.encoding):
+        pieces.append(piece)
+        delimiter = delimiter or _find_delimiter(_kept(piece, layout))
+        line_count += piece.count("\n")
+        cell_count += len(piece.split()) if delimiter == " " else piece.count(delimiter) + piece.count("\n")
+        if line_count > limits.MAX_SIDE or cell_count > min(limits.MAX_TEXT_CELLS, (line_count + 1) * limits.MAX_SIDE):
+            raise InputError(
+                f"the file passes the limit of {limits.MAX_SIDE:,} lines or columns, or of {limits.MAX_TEXT_CELLS:,} "
+                "cells; more cells can be read from .npz or .mtx"
+            )
+    delimiter = delimiter or " "
+    return sort_lines(_split(_kept("".join(pieces), layout), delimiter), delimiter)
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
+    return "".join(_pieces(path, encoding))
+
+
+def _pieces(path: Path, encoding: str | None) -> Iterator[str]:
     limits.check_text_size(path.stat().st_size, limits.MAX_TEXT_BYTES, "bytes")
+    size = 0
     try:
-        with path.open(encoding=encoding or "utf-8-sig") as file:
-            text = file.read() if path.is_file() else file.read(limits.MAX_TEXT_BYTES + 1)
+        with path.open(encoding=encoding or "utf-8") as file:
+            while piece := file.read(_PIECE_CHARACTERS):
+                if "\0" in piece:
+                    raise InputError("this is not plain text; if it is UTF-16, give --encoding utf-16")
+                yield piece if size else piece.removeprefix("\ufeff")
+                size += len(piece)
+                limits.check_text_size(size, limits.MAX_TEXT_BYTES, "bytes")  # A pipe has no size beforehand.
     except UnicodeError:
         raise InputError(
             f"this is not {encoding or 'UTF-8'} text; name its encoding, as in --encoding cp1252 or --encoding utf-16"
         ) from None
     except LookupError:
         raise InputError(f"{encoding!r} is not a known encoding") from None
-    limits.check_text_size(len(text), limits.MAX_TEXT_BYTES, "bytes")
-    if "\0" in text:
-        raise InputError("this is not plain text; if it is UTF-16, give --encoding utf-16")
-    return text.removeprefix("\ufeff")
 
 
 def sort_lines(rows: Iterable[Row], delimiter: str = "") -> Lines:
@@ -116,11 +126,8 @@ def _find_delimiter(lines: Iterator[str]) -> str:
 
 def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
     if delimiter == " ":
-        cell_count = 0
         for number, line in enumerate(lines, 1):
             cells = [quoted or bare for quoted, bare in _WORD.findall(line)] if '"' in line else line.split()
-            cell_count += len(cells)
-            limits.check_text_size(cell_count, limits.MAX_TEXT_CELLS, "cells")
             yield Row(number, cells)
         return
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)

@@ -1,10 +1,10 @@
 """Lists of columns and lines, as typed in options."""
 
 import csv
-import os
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import takewhile
 
 from wlra.errors import InputError
 from wlra.files.layout import Beside, Layout
@@ -86,9 +86,13 @@ def _paired_by_name(value_names: list[str], weights: list[int], names: Sequence[
 
 
 def _stems(names: list[str]) -> list[str]:
-    start = len(os.path.commonprefix(names))
-    end = len(os.path.commonprefix([name[start:][::-1] for name in names]))
+    start = _shared_length(names)
+    end = _shared_length([name[start:][::-1] for name in names])
     return [name[start : len(name) - end] for name in names]
+
+
+def _shared_length(names: list[str]) -> int:
+    return len(list(takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))))
 
 
 def abridged(items: Sequence[object], most: int = 6) -> str:

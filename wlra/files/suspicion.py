@@ -19,6 +19,7 @@ _WHOLE = re.compile(r"[+-]?\d+")
 _DATE = re.compile(r"\d{1,4}([./-])\d{1,2}\1\d{1,4}")
 _DRESSED_NUMBER = re.compile(r"[<>~\u2264\u2265$\u20ac\xa3(']{0,2}\s*[+\-\u2212]?[.,]?\d[\d.,' \xa0]*(.{0,12})")
 _UNIT = re.compile(r"|[%*)\u20ac$-]+|\xb1.*|\+/-.*|\(\d+\)|[dD][+-]\d+")
+_WORDED_UNIT = re.compile(r"(?:[^\W\d]|\xb0)\D*\d?")
 
 
 def names_an_id(name: str) -> bool:
@@ -35,7 +36,7 @@ def is_dressed_number(cell: str) -> bool:
     if not match:
         return False
     suffix = match[1]
-    return bool(_UNIT.fullmatch(suffix) or (suffix[0].isalpha() and re.search(r"\d[.,]\d|\d ", cell)))
+    return bool(_UNIT.fullmatch(suffix) or (_WORDED_UNIT.fullmatch(suffix) and re.search(r"\d[.,]\d|\d ", cell)))
 
 
 def are_years(line: Floats) -> bool:

@@ -91,9 +91,7 @@ def _text_contents(lines: Lines, layout: Layout, beside: Beside | None, like: Co
     spelling = Spelling(lines, layout)
     body = split_heading(lines, spelling, layout, like)
     grid = Grid(body, spelling.parse(body.rows, lines.width))
-    if like and layout.long is None and not isinstance(like.table.cells, Entries):
-        layout = replace(layout, long=False)
-    if is_long(grid, layout):
+    if is_long(grid, layout, expect_wide=like is not None and not isinstance(like.table.cells, Entries)):
         return long_contents(grid, replace(layout, long=True), beside)
     return wide_contents(grid, lines.empty, layout, beside, like)
 

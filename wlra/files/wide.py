@@ -38,6 +38,18 @@ class Grid:
     def spelled(self, column: int, most: int | None = None) -> list[str]:
         return [row.cells[column] for row in self.body.rows[:most]]
 
+    def filled_columns(self) -> list[int]:
+        """All but those with neither a name nor a cell, such as a trailing comma leaves."""
+        unfilled = (np.isnan(self.parsed.values) & ~self.parsed.text).all(axis=0)
+        return [at for at in range(self.width) if not unfilled[at] or self.name(at) or any(self.spelled(at))]
+
+    def holds_words(self, column: int) -> bool:
+        """A lone word among blanks is more likely a remark on a missing measurement, so it does not count."""
+        rows = np.flatnonzero(self.parsed.text[:, column])
+        if 2 * len(rows) < len(self.body.rows) or np.isfinite(self.parsed.values[:, column]).any():
+            return False
+        return not all(suspicion.is_dressed_number(self.body.rows[row].cells[column]) for row in rows[:_SAMPLE_ROWS])
+
     def cell(self, row: int, column: int) -> str:
         line, cells = self.body.rows[row]
         return f"line {line}, {self.title(column)} holds {cells[column]!r:.40}"
@@ -67,14 +79,15 @@ def wide_contents(
     grid: Grid, empty: list[Row], layout: Layout, beside: Beside | None, like: Contents | None
 ) -> Contents:
     names, width = grid.body.names, grid.width
-    unfilled = np.flatnonzero((np.isnan(grid.parsed.values) & ~grid.parsed.text).all(axis=0)).tolist()
-    padding = {column for column in unfilled if names and not names[column] and not any(grid.spelled(column))}
-    real = [column for column in range(width) if column not in padding]
+    real = grid.filled_columns() if names else list(range(width))
     followed = _follow(like, grid) if like else None
     listings = [layout.columns, beside.columns if beside else None]
     chosen = followed or [at for listing in listings if listing for at in listed_columns(listing, names, width)]
     labels = _label_columns(grid, real, set(chosen), layout)
-    candidates = real[len(labels) :]
+    worded = {at for at in np.flatnonzero(grid.parsed.text.any(axis=0)).tolist() if at > 0 and grid.holds_words(at)}
+    candidates = [column for column in real[len(labels) :] if column not in worded]
+    if not labels and layout.row_names is None:
+        labels = [at for at in sorted(worded - set(chosen)) if len(set(grid.spelled(at))) == len(grid.body.rows)][:1]
     values, weights = (followed, []) if followed else choose_columns(names, width, candidates, layout, beside)
     grid.check_numbers(values + weights, layout)
     if layout.columns is None and not like:
@@ -91,7 +104,8 @@ def wide_contents(
     if labels:
         notes.append(f"row names from {grid.title(labels[0])}")
     if unused := sorted(set(real) - {*values, *weights, *labels[:1]}):
-        notes.append(f"did not fit column {abridged([grid.name(column) or column + 1 for column in unused])}")
+        shown = abridged([grid.name(column) or column + 1 for column in unused])
+        notes.append(f"did not fit column{'s' * (len(unused) > 1)} {shown}")
     places = _empty_row_places(grid, empty, layout, named=bool(labels))
     if skipped := len(empty) - len(places):
         notes.append(f"skipped {skipped} empty row{'s' * (skipped > 1)}")
@@ -128,11 +142,7 @@ def _label_columns(grid: Grid, real: list[int], chosen: set[int], layout: Layout
         if not labels and layout.row_names:
             labels.append(column)
             continue
-        text = grid.parsed.text[:, column]
-        wordy = text.any() and not np.isfinite(grid.parsed.values[:, column]).any()
-        wordy = wordy and not all(map(suspicion.is_dressed_number, _text_cells(grid, column)))
-        # A lone word among blanks is more likely a remark on a missing measurement than a name.
-        wordy = wordy and 2 * text.sum() >= len(text)
+        wordy = grid.holds_words(column)
         unnamed = not labels and grid.body.names is not None and not grid.name(column)
         if column in chosen or not (wordy or unnamed or suspicion.names_an_id(grid.name(column))):
             break
@@ -140,11 +150,6 @@ def _label_columns(grid: Grid, real: list[int], chosen: set[int], layout: Layout
             break
         labels.append(column)
     return labels
-
-
-def _text_cells(grid: Grid, column: int) -> list[str]:
-    rows = np.flatnonzero(grid.parsed.text[:, column])[:_SAMPLE_ROWS]
-    return [grid.body.rows[row].cells[column] for row in rows]
 
 
 def _has_fractions(grid: Grid, column: int) -> bool:
@@ -156,30 +161,24 @@ def _question_ids(grid: Grid, values: list[int], layout: Layout, named: bool) ->
     """Stop at a column of numbers that looks like ids, unless the user has said what it is."""
     if len(values) < 2:
         return
-    sample = grid.parsed.values[:_SAMPLE_ROWS]
-    for column in values:
-        name, leftmost = grid.name(column), column == 0
-        if leftmost and layout.row_names is False:
+    sample = grid.parsed.values[:_SAMPLE_ROWS, values]
+    counting = (sample == sample[0] + np.arange(len(sample))[:, None]).all(axis=0) & np.isin(sample[0], (0, 1))
+    suspects = counting & (len(sample) >= 8 and 2 * counting.sum() <= len(values))
+    if layout.row_names is None and not (named and _has_fractions(grid, values[0])):
+        suspects[0] |= suspicion.stands_apart(sample[:, 0], grid.spelled(values[0], _SAMPLE_ROWS), sample[:, 1:].T)
+    for column, suspect in zip(values, suspects, strict=True):
+        name = grid.name(column)
+        if column == 0 and layout.row_names is False:
             continue
-        suspect = suspicion.names_a_coordinate(name) or (
-            suspicion.names_an_id(name) and not _has_fractions(grid, column)
-        )
-        if not suspect and column == values[0] and layout.row_names is None:
-            spelled = grid.spelled(column, _SAMPLE_ROWS)
-            suspect = suspicion.stands_apart(sample[:, column], spelled, sample[:, values[1:]].T)
-            suspect = suspect and (not named or not _has_fractions(grid, column))
-        elif not suspect and len(sample) >= 8:
-            counts = (np.diff(sample[:, values], axis=0) == 1).all(axis=0) if _counts(sample[:, column]) else []
-            suspect = 0 < 2 * sum(counts) <= len(values)
-        if suspect:
+        if (
+            suspect
+            or suspicion.names_a_coordinate(name)
+            or (suspicion.names_an_id(name) and not _has_fractions(grid, column))
+        ):
             advice = "leave it out with --ignore-columns, or list what to fit with --columns"
-            if leftmost:
+            if column == 0:
                 advice = "give --row-names if it holds names, or --no-row-names if it holds data"
             raise InputError(f"{grid.title(column)} ({abridged(grid.spelled(column, 3))}, ...) may hold ids; {advice}")
-
-
-def _counts(column: np.ndarray) -> bool:
-    return bool(column[0] in (0, 1) and (column == column[0] + np.arange(len(column))).all())
 
 
 def _row_labels(grid: Grid, columns: list[int]) -> Labels:

@@ -1,0 +1,74 @@
+"""How reading scales, and what refusing an oversized file costs. Run: python benchmarks/reading.py"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from wlra.files.instance import read_instance
+
+
+def reading_seconds(folder: Path, rows: int) -> float:
+    path = folder / f"{rows}.csv"
+    values = np.random.default_rng(0).normal(size=(rows, 8))
+    np.savetxt(path, values, fmt="%.6g", delimiter=",", header="a,b,c,d,e,f,g,h", comments="")
+    times = []
+    for _ in range(3):
+        started = time.process_time()
+        read_instance(path, rank=1)
+        times.append(time.process_time() - started)
+    return min(times)
+
+
+def oversized_files(folder: Path) -> Iterator[Path]:
+    """Each is written in pieces, because a child's peak memory counts this process's too."""
+    header = {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6)}
+    with zipfile.ZipFile(folder / "claim.npz", "w") as archive, archive.open("A.npy", "w") as member:
+        np.lib.format.write_array_header_1_0(member, header)
+    yield folder / "claim.npz"
+    (folder / "claim.mtx").write_text("%%MatrixMarket matrix coordinate real general\n2000000000 2000000000 1\n1 1 1\n")
+    yield folder / "claim.mtx"
+    packed = zipfile.ZipFile(folder / "packed.xlsx", "w", zipfile.ZIP_DEFLATED)
+    with packed, packed.open("xl/worksheets/sheet1.xml", "w") as member:
+        for _ in range(200):
+            member.write(b" " * 10**6)
+    yield folder / "packed.xlsx"
+    for name, piece, megabytes in (
+        ("bytes.csv", "1,2,3,4,5\n", 160),
+        ("cells.csv", "1.23456789012," * 9 + "1.5\r\n", 149),
+        ("cells.txt", "1.23456789012 " * 9 + "1.5\n", 149),
+        ("rows.csv", "1,2\n", 12),
+        ("line.csv", "1,", 149),
+        ("columns.csv", "1,", 16),
+    ):
+        with (folder / name).open("w") as file:
+            for _ in range(megabytes):
+                file.write(piece * (10**6 // len(piece)))
+        yield folder / name
+
+
+def refusal(path: Path) -> str:
+    started = time.perf_counter()
+    command = [sys.executable, "-c", "from wlra_cli.main import main; main()", "solve", str(path), "--rank", "1"]
+    child = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    _, status, usage = os.wait4(child.pid, 0)
+    message = child.communicate()[1].strip().split(": ", 2)[-1]
+    return (
+        f"{path.name:12} exit {os.waitstatus_to_exitcode(status)}  {time.perf_counter() - started:.2f} s  "
+        f"{usage.ru_utime + usage.ru_stime:.2f} s CPU  {usage.ru_maxrss / 1000:.0f} MB  {message}"
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        for oversized in oversized_files(Path(scratch)):
+            print(refusal(oversized))
+            oversized.unlink()
+        small, large = (reading_seconds(Path(scratch), rows) for rows in (20_000, 200_000))
+    print(f"20,000 x 8: {small:.2f} s CPU; 200,000 x 8: {large:.2f} s CPU; ratio {large / small:.1f}")

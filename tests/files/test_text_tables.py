@@ -1,0 +1,219 @@
+import itertools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from wlra.errors import InputError
+from wlra.files.layout import Layout
+from wlra.files.tables import read_rows, read_table
+
+NAN = np.nan
+CLEAN = "site,x,y,z\nalpha,1.5,2.25,3\nbeta,4,,6.75\ngamma,-7.25,1234.5,9\n"
+VALUES = [[1.5, 2.25, 3], [4, NAN, 6.75], [-7.25, 1234.5, 9]]
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **layout):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(path, Layout(**layout))
+
+    return read
+
+
+SAME_TABLE = {
+    "clean": CLEAN,
+    "byte-order mark": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": CLEAN.replace(",,", ",NA,").replace(",", "   "),
+    "padded": CLEAN.replace(",", " , "),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": SEMICOLONS,
+    "grouped decimal commas": SEMICOLONS.replace("1234,5", "1.234,5"),
+    "grouped thousands": CLEAN.replace("1234.5", '"1,234.5"'),
+    "unicode minus": CLEAN.replace("-", "\u2212"),
+    "blank rows": "\n" + CLEAN.replace("\nbeta", "\n\n,,,\nbeta") + ",,,\n\n",
+    "title": "Survey of 2020\n" + CLEAN,
+    "title with commas": "Survey, first part, 2020\n" + CLEAN,
+    "padded titles": "Survey,,,\nExported,yesterday,,\n,,,\n" + CLEAN,
+    "title with a number": "Year,2020\n" + CLEAN,
+    "separator line": "sep=;\n" + SEMICOLONS,
+    "comments": "# made by hand\n" + CLEAN + "# the end\n",
+    "commented header": "# " + CLEAN,
+    "empty corner": CLEAN.removeprefix("site"),
+    "no corner": CLEAN.removeprefix("site,"),
+    "trailing commas": CLEAN.replace("\n", ",\n"),
+    "a column of remarks": CLEAN.replace("\n", ",fine\n"),
+    **{marker: CLEAN.replace(",,", f",{marker},") for marker in ("NA", "n/a", "#N/A", "NaN", "null", "?", ".")},
+}
+
+
+@pytest.mark.parametrize("form", SAME_TABLE)
+def test_ordinary_forms_give_the_clean_table(read, form):
+    table = read(SAME_TABLE[form])
+    assert_array_equal(table.dense(), VALUES)
+    assert (table.row_labels, table.column_labels) == (("alpha", "beta", "gamma"), ("x", "y", "z"))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [[1, 2, 3], [2, 4, 6], [3, 6, 9]],
+        [[1, 2], [3, 4], [5, 7]],
+        [[3, 0], [0, 1]],
+        [[1, 2], [2, NAN]],
+        [[1, NAN], [0, 1]],
+        [[NAN, 1], [2, 3]],
+        [[1, 1.1], [1, -1]],
+        [[1, 2, NAN], [2, 4, NAN], [3, 6, NAN]],
+        [[1, 0, 1], [0, 1, 1], [1, 1, 2], [5, NAN, NAN]],
+        [[5, NAN, NAN], [1, 0, 1], [0, 1, 1]],
+        [[-59, 11, 59], [11, 59, -59], [59, -59, 11]],
+        [[1, 2, 3, 4], [2, 4, 6, 8], [3, 6, 9, 12], [4, 8, 12, 16]],
+        [[1, 2, 3]],
+        [[1], [2], [3]],
+    ],
+)
+def test_a_bare_matrix_is_all_data(read, rows):
+    table = read("".join(",".join("" if np.isnan(x) else str(x) for x in row) + "\n" for row in rows))
+    assert_array_equal(table.dense(), rows)
+    assert table.row_labels is None and table.column_labels is None
+
+
+@pytest.mark.parametrize(
+    ("content", "question", "answer", "values"),
+    [
+        ("400,500,650\n.5,.2,.1\n.3,.9,.4\n", "--header", {"header": True}, [[0.5, 0.2, 0.1], [0.3, 0.9, 0.4]]),
+        ("400,500,650\n.5,.2,.1\n", "--no-header", {"header": False}, [[400, 500, 650], [0.5, 0.2, 0.1]]),
+        ("1990,1991\n5,7\n6,2\n", "--header", {"header": True}, [[5, 7], [6, 2]]),
+        ("0,1,2\n5,7,1\n6,2,4\n", "--header", {"header": True}, [[5, 7, 1], [6, 2, 4]]),
+        ("place,5,3\ns1,5,7\ns2,6,2\n", "--header", {"header": True}, [[5, 7], [6, 2]]),
+        (
+            "1,x,3\n4,5,6\n7,8,1\n",
+            "line 1, column 2 holds 'x'",
+            {"missing": ("x",)},
+            [[1, NAN, 3], [4, 5, 6], [7, 8, 1]],
+        ),
+        ("a,b\n17,.5\n12,.2\n31,.7\n", "--row-names", {"row_names": True}, [[0.5], [0.2], [0.7]]),
+        ("a,b\n17,.5\n12,.2\n31,.7\n", "--no-row-names", {"row_names": False}, [[17, 0.5], [12, 0.2], [31, 0.7]]),
+        ("a,b,Month\n7,2,5\n1,3,5\n", "--ignore-columns", {"ignore_columns": "Month"}, [[7, 2], [1, 3]]),
+        ("a,b,plot_id\n7,2,9\n1,3,5\n", "--columns", {"columns": "a,b"}, [[7, 2], [1, 3]]),
+        ("a;b\n1,234;5\n2;6\n", "--decimal", {"decimal": "comma"}, [[1.234, 5], [2, 6]]),
+        ("a;b\n1,234;5\n2;6\n", "--decimal", {"decimal": "point"}, [[1234, 5], [2, 6]]),
+        ("a;b\n1.234;5\n2;6\n", "--decimal", {"decimal": "comma"}, [[1234, 5], [2, 6]]),
+        ("a,b\nmg,kg\n7,2\n1,3\n", "--skip-lines 2", {"skip_lines": "2"}, [[7, 2], [1, 3]]),
+        ("a,b\n7,2\n1,3\nThe end\n", "--skip-lines 4", {"skip_lines": "4"}, [[7, 2], [1, 3]]),
+        (",a\np,7\nq,1\nTotal,8\n", "--skip-lines 4", {"skip_lines": "4"}, [[7], [1]]),
+        ("7,2\n,\n1,3\n", "--empty-rows", {"empty_rows": "keep"}, [[7, 2], [NAN, NAN], [1, 3]]),
+        ("7,2\n,\n1,3\n", "--empty-rows", {"empty_rows": "skip"}, [[7, 2], [1, 3]]),
+        ("7,2\n1,-999.0\n1,3\n4,4\n", "--missing=-999", {"missing": ("-999",)}, [[7, 2], [1, NAN], [1, 3], [4, 4]]),
+        ("7,2\n1,-999\n1,3\n4,4\n", "--missing=NA", {"missing": ("NA",)}, [[7, 2], [1, -999], [1, 3], [4, 4]]),
+        ("\xb5,b\n7,2\n".encode("cp1252"), "--encoding", {"encoding": "cp1252"}, [[7, 2]]),
+        ("a,b\n7,2\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, [[7, 2]]),
+        ("a,x,1\na,y,2\nb,x,3\nb,y,4\n", "--long", {"long": True}, [[1, 2], [3, 4]]),
+        ("1 1 .5\n1 2 2\n2 1 3\n2 2 4\n", "--long", {"long": True}, [[0.5, 2], [3, 4]]),
+        ("a,x,1\na,y,2\nb,x,3\nb,y,4\n", "--wide", {"long": False}, [[1], [2], [3], [4]]),
+    ],
+)
+def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, question, answer, values):
+    with pytest.raises(InputError, match=question):
+        read(content)
+    assert_array_equal(read(content, **answer).dense(), values)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("a,b\n", "no rows of data"),
+        ("a,b\n1,2\n3,oops\n", "line 3, column 'b' holds 'oops'"),
+        ("a,b\n1,2\nx,3\n4,4\n", "line 3, column 'a' holds 'x'"),
+        ("a,b\n12%,2\n15%,3\n", "holds '12%'"),
+        ("a,b\n<0.1,2\n<0.2,3\n", "holds '<0.1'"),
+        ("a,b\n2,3.5 kg\n3,1.5 kg\n", "holds '3.5 kg'"),
+        ("a,b\n1,2\n3,1_000\n", "holds '1_000'"),
+        ("1,2,3\n4,5\n7,8,9\n", "line 2 has 2 cells"),
+        ("1,2\n4,5,6\n7,8,9\n", "line 1 has 2 cells"),
+        ("p,1\nq,5,6\nr,8,9\n", "line 1 has 2 cells"),
+        ("a,b\n1,5,2,5\n3,5,4,5\n", "2 names"),
+        ('a,b\n1,"2\n3,4\n', "line 2 has a stray quotation mark"),
+        ("a\tb\n1.125\t2,5\n3.375\t4.625\n", "line 2 has '2,5'"),
+        ("row,col,value\na,x,1\na,x,2\n", "row 'a', column 'x' is listed twice"),
+    ],
+)
+def test_a_bad_file_is_refused_by_name(read, content, message):
+    with pytest.raises(InputError, match=message) as caught:
+        read(content)
+    assert "table.csv: " in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("content", "rows", "columns"),
+    [
+        ("Country,1990,1991\nChad,5,7\nPeru,6,2\n", ("Chad", "Peru"), ("1990", "1991")),
+        (",0,1\n0,5,7\n1,6,2\n", ("0", "1"), ("0", "1")),
+        (",8,3\np,5,7\nq,6,2\n", ("p", "q"), ("8", "3")),
+        ("id,a,b\n007,5,7\n3,6,2\n", ("007", "3"), ("a", "b")),
+        ('"a b" "c"\n"1" 5 7\n"2" 6 2\n', ("1", "2"), ("a b", "c")),
+        ("# id a b\n# id A B\n9 5 7\n4 6 2\n", ("9", "4"), ("a", "b")),
+        ("well,a,b\n#1,5,7\n#2,6,2\n", ("#1", "#2"), ("a", "b")),
+        ("code,a,b\nNA,5,7\nZA,6,2\n", ("NA", "ZA"), ("a", "b")),
+        ("day,a,b\n1 May 1973,5,7\n02.05.1973,6,2\n", ("1 May 1973", "02.05.1973"), ("a", "b")),
+        ("Chad,5,7\nPeru,6,2\n", ("Chad", "Peru"), None),
+        ("a,b,who\n5,7,p\n6,2,q\n", ("p", "q"), ("a", "b")),
+    ],
+)
+def test_names_are_kept_as_text_and_never_fitted(read, content, rows, columns):
+    table = read(content)
+    assert_array_equal(table.dense(), [[5, 7], [6, 2]])
+    assert (table.row_labels, table.column_labels) == (rows, columns)
+
+
+def test_a_named_row_with_no_values_is_kept(read):
+    assert read("site,a,b\nAruba,,\nChad,1,2\nPeru,,\n").row_labels == ("Aruba", "Chad", "Peru")
+
+
+def test_every_mix_of_title_header_and_ids_is_read_right_or_questioned(read):
+    rng = np.random.default_rng(0)
+    titles = ([], ["Results of the survey"], ["Survey 2020", ""])
+    headers = (None, list("abcde"), range(5), range(1, 6), range(1990, 1995), (400, 410, 425, 500, 900))
+    ids = (None, [f"s{i}" for i in range(12)], range(12), range(1, 13), range(1001, 1097, 8))
+    answered = 0
+    for title, header, labels, mark, whole in itertools.product(titles, headers, ids, ",;\t ", (False, True)):
+        values = rng.integers(0, 30, (12, 5)) if whole else rng.normal(size=(12, 5)).round(4)
+        rows = [[*([labels[i]] if labels else []), *row] for i, row in enumerate(values)]
+        top = [[*(["unit"] if labels else []), *header]] if header else []
+        try:
+            table = read("\n".join(title + [mark.join(map(str, row)) for row in top + rows]))
+        except InputError as error:
+            assert "--" in str(error)
+            continue
+        assert_array_equal(table.dense(), values)
+        answered += 1
+    assert answered >= 80
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "row,column,value\nb,x,1\nb,y,0\na,x,3\n",
+        "value,col,row,remark\n1,x,b,ok\n0,y,b,ok\n3,x,a,ok\n",
+        "row,col,value,\nb,x,1,\nb,y,0,\na,x,3,\n",
+    ],
+)
+def test_long_form_keeps_a_zero_and_leaves_the_unlisted_missing(read, content):
+    table = read(content)
+    assert_array_equal(table.dense(), [[1, 0], [3, NAN]])
+    assert (table.row_labels, table.column_labels) == (("b", "a"), ("x", "y"))
+    assert_array_equal(read(content, absent="zero").dense(), [[1, 0], [3, 0]])
+
+
+def test_rows_of_text_keep_their_line_numbers(tmp_path):
+    path = tmp_path / "edges.tsv"
+    path.write_text("# a graph\nfrom\tto\n\nAnn Lee\tE1\n#7\tE2\n")
+    assert read_rows(path) == [(2, ["from", "to"]), (4, ["Ann Lee", "E1"]), (5, ["#7", "E2"])]
