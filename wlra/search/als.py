@@ -1,11 +1,14 @@
 """Alternating least squares: the best V for U, then the best U for V, and nothing else."""
 
+import numpy as np
+
 from wlra.arrays import Floats
 from wlra.clock import Clock
 from wlra.search.elimination import Point, eliminate, orthonormalise
 from wlra.search.table import Table
 
 MAX_SWEEPS = 3000
+RIDGE_SWEEPS = 40
 
 
 def minimise(table: Table, U: Floats, clock: Clock) -> Point:
@@ -23,3 +26,25 @@ def minimise(table: Table, U: Floats, clock: Clock) -> Point:
             break
         point = trial
     return point
+
+
+def along_ridge_path(table: Table, U: Floats, clock: Clock) -> Floats:
+    """A start for a large sparse table: sweeps under a penalty on both factors, which fades to nothing.
+
+    Without it, a few of the many thinly observed lines settle on huge values early, and trap the descent.
+    """
+    squares, pulls = table.matrix(table.weights**2), table.matrix(table.weights**2 * table.values)
+    k = U.shape[1]
+    for _ in range(2):
+        U, R = np.linalg.qr(pulls @ np.linalg.qr(pulls.T @ U)[0])
+    strengths = np.linalg.svd(R, compute_uv=False)
+    if not strengths[0] > 0:
+        return U
+    U = U * np.sqrt(strengths[0] / squares.data.mean())
+    for ridge in np.geomspace(0.5 * strengths[0], max(0.01 * strengths[-1], 1e-8 * strengths[0]), RIDGE_SWEEPS):
+        if clock.expired:
+            break
+        for weights, targets in ((squares.T, pulls.T), (squares, pulls)):
+            grams = (weights @ (U[:, :, None] * U[:, None, :]).reshape(-1, k * k)).reshape(-1, k, k)
+            U = np.linalg.solve(grams + ridge * np.eye(k), (targets @ U)[:, :, None])[:, :, 0]
+    return U

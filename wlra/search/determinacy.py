@@ -46,7 +46,10 @@ def free_cells(problem: Problem, U: Floats, V: Floats) -> tuple[Indices, Indices
         free = None if free is None else free.T
     elif problem.fits_dense:
         free = _moving(by_row.transposed, *directions)
-    weak_rows, weak_columns = _sees_too_little(by_row, directions[1]), _sees_too_little(by_row.transposed, directions[0])
+    weak_rows, weak_columns = (
+        _sees_too_little(by_row, directions[1]),
+        _sees_too_little(by_row.transposed, directions[0]),
+    )
     if free is not None:
         # Where both factors are free, the cell can move at second order even if both stand at zero.
         free[np.ix_(weak_rows, weak_columns)] = True
@@ -141,7 +144,10 @@ def _moving(pattern: Table, U: Floats, V: Floats) -> Mask | None:
             return None
         change = fitted_entries(pattern.rows, pattern.columns, np.hstack([dU, U]), np.hstack([V, dV]))
         dV -= eliminate(pattern, U, change, dependent=NEGLIGIBLE).V
-        moving |= np.abs(np.hstack([dU, U]) @ np.hstack([V, dV]).T) > MOVES
+        left, right = np.hstack([dU, U]), np.hstack([V, dV])
+        rows = np.flatnonzero(np.linalg.norm(left @ np.linalg.qr(right, mode="r").T, axis=1) > MOVES)
+        columns = np.flatnonzero(np.linalg.norm(right @ np.linalg.qr(left, mode="r").T, axis=1) > MOVES)
+        moving[np.ix_(rows, columns)] |= np.abs(left[rows] @ right[columns].T) > MOVES
     return moving
 
 

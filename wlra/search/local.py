@@ -12,9 +12,13 @@ import numpy as np
 from wlra.arrays import Floats
 from wlra.clock import Clock
 from wlra.problem import Convention, Problem
+from wlra.scalable.sparse import row_space
 from wlra.search import als, varpro
 from wlra.search.elimination import Point, eliminate, fitted_entries, orthonormalise
 from wlra.search.table import Side, Table, additive_fit, balance
+
+WIDE_SPREAD = 1e3
+LARGE_SIDE = 200
 
 
 class Fit(NamedTuple):
@@ -51,13 +55,23 @@ def descend(problem: Problem, U: Floats, clock: Clock, method: str = "varpro") -
 
 def starts(problem: Problem, method: str, seed: int, clock: Clock) -> Iterator[Fit]:
     """Descents from the leading singular subspace, then from random ones, until the clock expires. At least one."""
-    frame, rng = _frame(problem), np.random.default_rng(seed)
-    m = frame.table.shape[0]
+    table, rng = _frame(problem).table, np.random.default_rng(seed)
+    m, n = table.shape
     k = min(problem.rank, m)
+    thin = 4 * len(table.rows) < m * n and varpro.dense_step_in_products(table, k) is None
     for count in itertools.count():
-        start = rng.standard_normal((m, k)) if count else _leading_subspace(frame.table, k, rng, clock)
-        if method == "varpro" and count % 2 == 0 and k < m:
-            start = _eased_in(frame.table, start, clock)
+        start = rng.standard_normal((m, k))
+        if not count:
+            # The noise moves the start off any saddle that a symmetry of the table puts it on.
+            start = _leading_subspace(table, k, rng, clock) + 1e-2 / math.sqrt(m) * start
+        if method == "varpro" and k < m:
+            if table.spread > WIDE_SPREAD and count % 2:
+                # Under such weights a random subspace leads to a poor minimum, and a few columns of A seldom do.
+                start = table.matrix(table.values)[:, rng.choice(n, k, replace=False)].toarray()
+            elif table.spread > WIDE_SPREAD:
+                start = _eased_in(table, start, count // 2, clock)
+            elif thin:
+                start = als.along_ridge_path(table, start, clock)
         yield _sharpened(problem, _descend(problem, start, clock, method), clock, method)
         if clock.expired:
             return
@@ -74,15 +88,15 @@ def _frame(problem: Problem) -> _Frame:
 
 
 def _leading_subspace(table: Table, k: int, rng: np.random.Generator, clock: Clock) -> Floats:
-    """A few rounds of subspace iteration on the table, with zeros for the missing cells."""
-    m = table.shape[0]
+    """Of the table with zeros for its missing cells, and with its light entries shrunk towards zero."""
     M = table.matrix(table.values * np.minimum(table.weights / table.weights.mean(), 1))
-    basis = rng.standard_normal((m, min(m, k + 5)))
-    for _ in range(3):
-        basis = np.linalg.qr(M @ (M.T @ basis))[0]
-        if clock.expired or basis.shape[1] == m:
-            break
-    return basis @ np.linalg.svd(np.linalg.qr(M.T @ basis, mode="r"))[2][:k].T
+    m = table.shape[0]
+    if clock.expired and len(table.rows) > 100_000:
+        return M @ rng.standard_normal((table.shape[1], k))
+    if m > max(LARGE_SIDE, 2 * k):
+        return row_space(M.T, k, 0.1, rng)
+    gram = (M @ M.T).toarray() if 4 * len(table.rows) < m * table.shape[1] else (dense := M.toarray()) @ dense.T
+    return np.linalg.eigh(gram)[1][:, : -k - 1 : -1]
 
 
 def _start_at(problem: Problem, U: Floats) -> Floats:
@@ -92,10 +106,13 @@ def _start_at(problem: Problem, U: Floats) -> Floats:
     return frame.short.to_table(U)[0]
 
 
-def _eased_in(table: Table, U: Floats, clock: Clock) -> Floats:
-    """Follow the minimum from level weights towards widely spread ones, whose valleys are too narrow to enter cold."""
-    stages = min(math.ceil(math.log10(table.spread) / 1.5), 12) if table.spread > 1e3 else 0
-    for stage in range(stages):
+def _eased_in(table: Table, U: Floats, skipped: int, clock: Clock) -> Floats:
+    """Follow the minimum from level weights towards widely spread ones, whose valleys are too narrow to enter cold.
+
+    Level weights lead every start to the same place, so later starts skip some of the stages.
+    """
+    stages = min(math.ceil(math.log10(table.spread) / 1.5), 12)
+    for stage in range(skipped % stages, stages):
         if not clock.expired:
             with np.errstate(all="ignore"):
                 U = varpro.minimise(table.reweighted(table.weights ** (stage / stages)), _basis(U), clock, 1e-3).U

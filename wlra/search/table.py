@@ -38,7 +38,9 @@ class Table:
     def spread(self) -> float:
         """The largest weight over a light one. A few negligible weights do not count."""
         sample = self.weights[:: 1 + len(self.weights) // 100_000]
-        return float(self.weights.max()) / max(float(np.partition(sample, len(sample) // 20)[len(sample) // 20]), 1e-300)
+        return float(self.weights.max()) / max(
+            float(np.partition(sample, len(sample) // 20)[len(sample) // 20]), 1e-300
+        )
 
     @cached_property
     def transposed(self) -> "Table":

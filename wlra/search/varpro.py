@@ -20,7 +20,7 @@ MAX_DENSE_UNKNOWNS = 1600
 MAX_PRODUCTS = 150
 # Past this spread of weights, forming J'J would round the light entries away.
 STIFF_SPREAD = 1e5
-MAX_JACOBIAN_WORK = 2e9
+MAX_JACOBIAN_WORK = 5e8
 ROUNDING = 2.0**-52
 
 Stepper = Callable[[float], Floats | None]

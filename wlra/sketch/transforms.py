@@ -62,13 +62,13 @@ class CountSketch(Sketch):
     def __init__(self, size: int, dimension: int, rng: np.random.Generator) -> None:
         super().__init__(size, dimension)
         identity = sparse.eye_array(dimension, format="csc")
-        self._matrix = sparse.csc_array(clarkson_woodruff_transform(identity, size, rng))
+        self.matrix = sparse.csc_array(clarkson_woodruff_transform(identity, size, rng))
 
     def _columns(self, start: int, stop: int) -> Floats:
-        return self._matrix[:, start:stop].toarray()
+        return self.matrix[:, start:stop].toarray()
 
     def _times(self, M: Any) -> Floats:
-        product = self._matrix @ M
+        product = self.matrix @ M
         return product.toarray() if sparse.issparse(product) else product
 
 

@@ -1,0 +1,110 @@
+"""`wlra locate`: coordinates from a table of distances."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from wlra_cli.options import FILE, as_layout, layout_options
+from wlra_cli.output import BadInput, force_option, json_option, print_fields, print_json, printable, write_files
+from wlra_cli.scalable_output import check_outputs
+
+if TYPE_CHECKING:
+    from wlra.scalable.points import Location
+
+_VERDICTS = {
+    "fixed": "fixed by the pairs, up to shifting, turning and mirroring the whole",
+    "folds": "NOT fixed by the pairs: part of it can be mirrored or rearranged and fit as well",
+    "bends": "NOT fixed by the pairs: it can bend without changing any measured distance",
+    "disconnected": "NOT fixed by the pairs: some groups of points have no pair between them",
+}
+
+
+@click.command(short_help="Recover points from a table of distances.")
+@click.argument("distances", type=FILE)
+@click.option("--dim", type=click.IntRange(min=1), required=True, metavar="D", help="Dimensions of the layout.")
+@click.option("--sigma", type=FILE, help="Table of the distances' error bars.")
+@click.option("--seed", type=int, default=0, show_default=True, help="The same seed repeats a finished run.")
+@click.option("--time-limit", type=float, default=60.0, metavar="SECONDS", help="For the search.  [default: 60]")
+@click.option("--flip", type=click.Choice(["x", "y"]), multiple=True, help="Mirror this axis. Repeatable.")
+@json_option
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Write points.csv and distances.csv here.  [default: points.csv alone, in this folder]",
+)
+@click.option("--plot", type=FILE, metavar="PICTURE", help="Draw a labelled map: .png, .svg or .pdf.")
+@force_option
+@layout_options
+def command(
+    distances: Path,
+    dim: int,
+    sigma: Path | None,
+    seed: int,
+    time_limit: float,
+    flip: tuple[str, ...],
+    as_json: bool,
+    out: Path | None,
+    plot: Path | None,
+    force: bool,
+    **options: Any,
+) -> None:
+    """Find points in D dimensions whose distances match DISTANCES, and write them to points.csv.
+
+    DISTANCES is a full or triangular table, with or without names. Empty and NA cells are missing pairs.
+    """
+    from wlra.errors import CellError
+    from wlra.files.writing import csv_text
+    from wlra.scalable.distances import read_pairs, symmetric
+    from wlra.scalable.points import locate
+
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise BadInput(f"--plot takes a name ending in .png, .svg or .pdf, not {plot.name!r}")
+    tables = [out / "points.csv", out / "distances.csv"] if out else [Path("points.csv")]
+    check_outputs([*tables, plot], [distances, sigma], force)
+    layout = as_layout(**options)
+    table = read_pairs(distances, layout)
+    try:
+        errors = read_pairs(sigma, layout, len(symmetric(table, "distance")[0])) if sigma else None
+        found = locate(table, dim=dim, sigma=errors, seed=seed, time_limit=time_limit)
+    except CellError as error:
+        raise BadInput(f"{sigma if error.table == 'sigma' else distances}: {error}") from None
+    for axis, name in enumerate("xy"[:dim]):
+        found.points[:, axis] *= -1 if name in flip else 1
+
+    names = found.labels or [str(number + 1) for number in range(len(found.points))]
+    axes = list("xyz"[:dim]) if dim <= 3 else [f"x{axis + 1}" for axis in range(dim)]
+    files: dict[Path, str | bytes] = {tables[0]: csv_text(found.points, names, axes)}
+    if out:
+        files[tables[1]] = csv_text(found.distances, names, names)
+    if plot:
+        from wlra_cli.location_map import map_figure
+        from wlra_cli.solve_plots import image_bytes
+
+        files[plot] = image_bytes(map_figure(found, list(names)), plot)
+    write_files(files, force)
+    _report(found, list(names), [*table.notes, *(errors.notes if errors else ())], sigma is not None, as_json)
+    if not as_json:
+        click.echo(printable(f"Wrote {', '.join(map(str, files))}"))
+
+
+def _report(found: "Location", names: list[str], notes: list[str], weighted: bool, as_json: bool) -> None:
+    from wlra.files.selection import abridged
+
+    (n, dim), loose = found.points.shape, [names[point] for point in found.loose]
+    if as_json:
+        fields = {name: getattr(found, name) for name in ("pairs", "cost", "rms_error", "fixed", "rigidity")}
+        print_json(fields | {"points": n, "dim": dim, "loose": loose, "stopped_early": found.stopped_early})
+        return
+    objective = "sum ((distance - fit) / sigma)^2" if weighted else "sum (distance - fit)^2"
+    lines = [
+        ("read", "; ".join(dict.fromkeys(notes))),
+        ("points", f"{n} in {dim} dimension{'s' * (dim > 1)}, from {found.pairs:,} of {n * (n - 1) // 2:,} pairs"),
+        ("cost", f"{found.cost:.6g} = {objective}; the least found, not proved least"),
+        ("rms error", f"{found.rms_error:.4g}"),
+        ("layout", _VERDICTS[found.rigidity]),
+        ("too few pairs", abridged(loose) if loose else ""),
+        ("stopped", "at the time limit; raise --time-limit to search on" if found.stopped_early else ""),
+    ]
+    print_fields(line for line in lines if line[1])
