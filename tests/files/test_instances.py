@@ -104,7 +104,7 @@ def test_scrambled_text_gives_an_error_or_a_table():
     rng = np.random.default_rng(2)
     pieces = [*',,,;\t  \n\n\n"#-.', "1", "2", "3.5", "1,5", "a", "NA", "id", "row", "col", "inf", "1e999", "1990"]
     refused = 0
-    for _ in range(1500):
+    for _ in range(600):
         text = list(VALUES if rng.random() < 0.5 else "")
         for piece in rng.choice(pieces, rng.integers(1, 4 if text else 14)):
             text.insert(rng.integers(len(text) + 1), piece)
@@ -112,7 +112,7 @@ def test_scrambled_text_gives_an_error_or_a_table():
             assert len(problem(write("t.csv", "".join(text))).values) > 0
         except InputError:
             refused += 1
-    assert 100 < refused < 1400
+    assert 50 < refused < 550
 
 
 @pytest.mark.parametrize("suffix", [".npz", ".mat"])

@@ -102,6 +102,7 @@ def test_a_bare_matrix_is_all_data(read, rows):
         ("a,b\n17,.5\n12,.2\n31,.7\n", "--row-names", {"row_names": True}, [[0.5], [0.2], [0.7]]),
         ("a,b\n17,.5\n12,.2\n31,.7\n", "--no-row-names", {"row_names": False}, [[17, 0.5], [12, 0.2], [31, 0.7]]),
         ("a,b,Month\n7,2,5\n1,3,5\n", "--ignore-columns", {"ignore_columns": "Month"}, [[7, 2], [1, 3]]),
+        ("a,a_err\n7,2\n1,3\n", "--sigma-columns", {"columns": "*"}, [[7, 2], [1, 3]]),
         ("a,b,plot_id\n7,2,9\n1,3,5\n", "--columns", {"columns": "a,b"}, [[7, 2], [1, 3]]),
         ("a;b\n1,234;5\n2;6\n", "--decimal", {"decimal": "comma"}, [[1.234, 5], [2, 6]]),
         ("a;b\n1,234;5\n2;6\n", "--decimal", {"decimal": "point"}, [[1234, 5], [2, 6]]),

@@ -15,6 +15,7 @@ _COORDINATE_NAME = re.compile(
     r"(?i)year|month|day|week|hour|date|time|timestamp|mjd|wavelength|sample|subject|patient|participant|specimen"
     r"|site|station|country|gene|object|obs|case|run|trial|batch|replicate|code|zip|number"
 )
+_ERROR_NAME = re.compile(r"(?i)(e|err|error|sigma|unc)_.+|.+[_ .](err|error|sigma|sd|unc|uncertainty|ivar)")
 _WHOLE = re.compile(r"[+-]?\d+")
 _DATE = re.compile(r"\d{1,4}([./-])\d{1,2}\1\d{1,4}")
 _DRESSED_NUMBER = re.compile(r"[<>~\u2264\u2265$\u20ac\xa3(']{0,2}\s*[+\-\u2212]?[.,]?\d[\d.,' \xa0]*(.{0,12})")
@@ -28,6 +29,10 @@ def names_an_id(name: str) -> bool:
 
 def names_a_coordinate(name: str) -> bool:
     return bool(_COORDINATE_NAME.fullmatch(name))
+
+
+def names_error_bars(name: str) -> bool:
+    return bool(_ERROR_NAME.fullmatch(name))
 
 
 def is_dressed_number(cell: str) -> bool:

@@ -14,6 +14,7 @@ from wlra.files.rows import Lines, Row, text_lines
 from wlra.files.spelling import Spelling
 from wlra.files.wide import Grid, wide_contents
 from wlra.files.workbook import workbook_lines
+from wlra.problem import MAX_DENSE_CELLS
 from wlra.table import Entries, Table
 
 _BINARY_READERS = {
@@ -106,6 +107,8 @@ def _settle_absent(contents: Contents, layout: Layout) -> Contents:
     if not absent:
         return contents
     if layout.absent == "zero":
+        advice = "--method sparse keeps the zeros unlisted"
+        limits.check_at_most(table.shape[0] * table.shape[1], MAX_DENSE_CELLS, "cells", advice)
         table = replace(table, cells=table.dense(0.0), notes=(*table.notes, f"unlisted cells ({absent:,}) are zeros"))
     else:
         table = replace(table, notes=(*table.notes, f"unlisted cells ({absent:,}) are missing, not zero"))

@@ -92,6 +92,7 @@ def wide_contents(
     grid.check_numbers(values + weights, layout)
     if layout.columns is None and not like:
         _question_ids(grid, values, layout, named=bool(labels))
+        _question_error_bars(grid, values)
     row_labels = _row_labels(grid, labels)
     if row_labels and layout.row_names is None and len(row_labels) > 2 and _SUMMARY.fullmatch(row_labels[-1]):
         line = grid.body.rows[-1].line
@@ -179,6 +180,15 @@ def _question_ids(grid: Grid, values: list[int], layout: Layout, named: bool) ->
             if column == 0:
                 advice = "give --row-names if it holds names, or --no-row-names if it holds data"
             raise InputError(f"{grid.title(column)} ({abridged(grid.spelled(column, 3))}, ...) may hold ids; {advice}")
+
+
+def _question_error_bars(grid: Grid, values: list[int]) -> None:
+    suspects = [column for column in values if suspicion.names_error_bars(grid.name(column))]
+    if 0 < len(suspects) < len(values):
+        raise InputError(
+            f"{grid.title(suspects[0])} may hold error bars; name such columns with --sigma-columns, "
+            "or list what to fit with --columns"
+        )
 
 
 def _row_labels(grid: Grid, columns: list[int]) -> Labels:

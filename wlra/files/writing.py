@@ -8,6 +8,7 @@ import os
 import re
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ import numpy as np
 from wlra.arrays import Floats
 from wlra.errors import InputError
 
+_MOST_BITS = 13_000
 _SIGNED_NUMBER = re.compile(r"[+-][\d.]+")
 
 
@@ -53,7 +55,7 @@ def write_files(contents: Mapping[Path, str | bytes], force: bool = False) -> No
 
 
 def json_text(fields: Mapping[str, Any]) -> str:
-    """Strict JSON: NaN and infinity become null."""
+    """Strict JSON: NaN and infinity become null, and an integer too long for Python's reader becomes text."""
     return json.dumps(_plain(fields), indent=2, allow_nan=False, default=str) + "\n"
 
 
@@ -64,6 +66,8 @@ def _plain(value: Any) -> Any:
         return {str(name): _plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if isinstance(value, int) and value.bit_length() > _MOST_BITS:
+        return f"{Decimal(value):f}"
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 

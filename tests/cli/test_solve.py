@@ -1,0 +1,181 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+import time
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_allclose
+from wlra_cli.main import main
+from wlra_cli.output import rounded_down, rounded_up
+from wlra_cli.progress import live_progress
+
+from wlra.result import Progress
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+AIR = [str(EXAMPLES / "airquality.csv"), "--sigma", str(EXAMPLES / "airquality_sigma.csv")]
+
+
+@pytest.fixture(autouse=True)
+def small_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("a.csv").write_text("1,2\n3,4\n5,7\n")
+    Path("w.csv").write_text("1,5\n1,1\n3,1\n")
+
+
+def run(line, *more):
+    return CliRunner().invoke(main, [*line.split(), *more], catch_exceptions=False)
+
+
+def answer(line, *more):
+    done = run(line, "--json", *more)
+    assert (done.exit_code, done.stderr) == (0, "")
+    return json.loads(done.stdout, parse_constant=pytest.fail)
+
+
+def test_the_example_is_solved_and_verified():
+    done = run("solve --rank 2 --out fit", *AIR)
+    assert (done.exit_code, done.stderr) == (0, "")
+    for expected in ("161.64894", "optimal", "sum ((A - U V) / sigma)^2", "153 x 4", "44 missing"):
+        assert expected in done.stdout
+    rows = list(csv.reader(Path("fit/fitted.csv").read_text().splitlines()))
+    assert rows[0] == ["", "Ozone", "Solar.R", "Wind", "Temp"] and rows[153][0] == "1973-09-30"
+    checked = run("verify", *AIR, "fit")
+    assert checked.exit_code == 0 and "no fit of rank 2 or less" in checked.stdout
+
+
+@pytest.mark.parametrize(("option", "power"), [("weights", 1), ("sigma", -1), ("inverse-variance", 2)])
+def test_the_three_conventions_agree(option, power):
+    np.savetxt("given.txt", np.loadtxt("w.csv", delimiter=",") ** power)
+    fields = answer(f"solve a.csv --{option} given.txt --rank 1")
+    assert fields["status"] == "optimal" and fields["cost"] == pytest.approx(0.191378, rel=1e-5)
+    assert fields["gap"] == pytest.approx(fields["cost"] / fields["lower_bound"] - 1)
+
+
+def test_an_infinite_gap_is_null():
+    fields = answer("solve a.csv --rank 1 --method als")
+    assert (fields["status"], fields["lower_bound"], fields["gap"]) == ("unproved", 0, None)
+
+
+@pytest.mark.parametrize(
+    ("table", "kind", "cell"),
+    [("x,y,z\n1,2,\n2,4,\n3,6,\n", "undetermined", "row 1, column 'z'"), ("1,\n0,1\n", "diverging", "row 1, column 2")],
+)
+def test_the_report_names_cells_without_a_value(table, kind, cell):
+    Path("t.csv").write_text(table)
+    lines = run("solve t.csv --rank 1 --time-limit 2").stdout.splitlines()
+    assert any(line.startswith(kind) and cell in line for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("1,2\n", "a.csv --weights bad.csv -k 1", "bad.csv: the shapes differ"),
+        ("1,5\n1,-1\n3,1\n", "a.csv --weights bad.csv -k 1", "bad.csv: weights at row 2, column 2 is -1"),
+        ("1,5\n1,0\n3,1\n", "a.csv --sigma bad.csv -k 1", "bad.csv: sigma at row 2, column 2 is 0"),
+        ("1,2\n3,inf\n", "bad.csv -k 1", "bad.csv: A at row 2, column 2 is inf"),
+        ("1,2\n3,four\n", "bad.csv -k 1", "bad.csv: line 2, column 2 holds 'four'"),
+        ("", "bad.csv -k 1", "bad.csv: the file is empty"),
+        ("", "absent.csv -k 1", "absent.csv: No such file"),
+        ("", "a.csv --rank 0", "at least 1"),
+        ("", "a.csv --rank 3..1", "1..4"),
+        ("", "a.csv", "--rank"),
+        ("", "a.csv -k 1 --eps nan", "eps"),
+        ("", "a.csv -k 1 --method best", "choose from"),
+        ("", "a.csv -k 1 --weights w.csv --sigma w.csv", "only one"),
+        ("", "a.csv -k 1 --out a.csv", "not a writable folder"),
+        ("", "a.csv -k 1 --plot w.csv --force", ".png"),
+    ],
+)
+def test_bad_input_is_one_line_and_exit_code_2(content, options, message):
+    Path("bad.csv").write_text(content)
+    done = run(f"solve {options}")
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert message in done.stderr and done.stderr.count("\n") == 1
+
+
+def test_earlier_results_are_replaced_only_on_request_and_inputs_never():
+    answer("solve a.csv -k 1 --out fit")
+    before = Path("fit/U.csv").read_text()
+    assert run("solve a.csv -k 2 --out fit").exit_code == 2
+    assert run("solve fit/fitted.csv -k 2 --out fit --force").exit_code == 2
+    assert Path("fit/U.csv").read_text() == before
+    assert answer("solve a.csv -k 2 --out fit --force")["status"] == "exact_fit"
+    assert np.loadtxt("fit/U.csv", delimiter=",").shape == (3, 2)
+
+
+def test_the_printed_verify_command_covers_centring_and_columns():
+    Path("t.csv").write_text("f_a,e_a,f_b,e_b,z\n11,1,2,2,0\n13,2,-99,1,0\n15,1,7,1,0\n12,3,5,1,0\n")
+    done = run("solve t.csv -k 1 --columns f_a,f_b --sigma-columns 2,4 --missing=-99 --center --out fit")
+    assert "the proof is for the centred table" in done.stdout
+    again = done.stdout.split("Check it with: wlra ")[1]
+    assert answer(again)["rank"] == answer(again, "--exact")["rank"] == 1
+    rejected = run(again.replace("--center", ""))
+    assert rejected.exit_code == 1 and "--center" in rejected.stderr
+    assert_allclose(np.loadtxt("fit/fitted.csv", delimiter=",", skiprows=1)[:, 0], [11, 13, 15, 12], atol=1.5)
+
+
+def test_a_wrong_certificate_exits_with_1_and_an_absent_one_with_2():
+    answer("solve a.csv --weights w.csv -k 1 --out fit")
+    text = Path("fit/certificate.json").read_text()
+    Path("raised.json").write_text(json.dumps(json.loads(text) | {"lower_bound": 0.2}))
+    Path("cut.json").write_text(text[: len(text) // 2])
+    for options in ("fit", "fit --weights w.csv -k 2", "raised.json --weights w.csv", "cut.json --weights w.csv"):
+        done = run(f"verify a.csv {options} --json")
+        assert done.exit_code == 1 and json.loads(done.stdout)["verified"] is False
+    assert run("verify a.csv absent.json").exit_code == 2
+
+
+def test_a_run_is_resumed_only_on_the_same_data():
+    first = answer("solve --rank 2 --eps 0.5 --out fit", *AIR)
+    second = answer("solve --resume fit --out fit --force", *AIR)
+    assert second["rank"] == 2 and second["gap"] <= 1e-4 and second["lower_bound"] >= first["lower_bound"]
+    assert "cannot resume" in run("solve a.csv --resume fit").stderr
+    assert "rank 2" in run("solve --resume fit --rank 1..2", *AIR).stderr
+
+
+def test_a_range_of_ranks_gives_a_table_a_plot_and_a_certificate_each():
+    done = run("solve --rank 1..2 --out scan", *AIR)
+    assert "418.5012" in done.stdout and "161.6489" in done.stdout and "held-out rms" in done.stdout
+    assert Path("scan/ranks.png").read_bytes().startswith(b"\x89PNG")
+    assert [each["rank"] for each in json.loads(Path("scan/ranks.json").read_text())["ranks"]] == [1, 2]
+    assert answer("verify", *AIR, "scan/rank-1")["rank"] == 1
+
+
+def test_labels_stay_text_in_files_plots_and_the_terminal():
+    Path("t.csv").write_text("name,$\\frac$,\x1b[2Jy\n=1+1,1,2\n@q,3,\n-4,5,7\n")
+    done = run("solve t.csv -k 1 --row-names --out fit --plot fit.svg")
+    assert done.exit_code == 0 and "\\x1b[2Jy" in done.stdout
+    assert [line.split(",")[0] for line in Path("fit/U.csv").read_text().splitlines()] == ["", "'=1+1", "'@q", "-4"]
+    assert "Weighted residuals" in Path("fit.svg").read_text()
+
+
+def test_printed_bounds_stay_bounds():
+    rng = np.random.default_rng(0)
+    for value in rng.random(500) * 10.0 ** rng.integers(-280, 280, 500):
+        assert Decimal(rounded_down(value)) <= Decimal(value) <= Decimal(rounded_up(value))
+        assert float(rounded_down(value)) == pytest.approx(value, rel=2e-9, abs=0)
+
+
+def test_progress_is_drawn_on_a_terminal_and_then_erased(monkeypatch):
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", terminal)
+    with live_progress() as on_progress:
+        on_progress(Progress("subspace", 1.0, 1234, 1.99999999, 3.0))
+        for _ in range(500):
+            if "nodes" not in terminal.getvalue():
+                time.sleep(0.01)
+    assert "cost 3  bound 1.999999  gap 5.0e-01  nodes 1,234" in terminal.getvalue()
+    assert terminal.getvalue().endswith("\r\x1b[K")
+
+
+def test_help_loads_no_numerical_library():
+    code = "import sys; from wlra_cli.main import main; main(['--help'], standalone_mode=False); print(*sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "solve" in printed and "numpy" not in printed
