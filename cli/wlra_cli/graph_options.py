@@ -1,5 +1,6 @@
 """The options that `generate` and `biclique` share."""
 
+import unicodedata
 from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
@@ -56,4 +57,11 @@ def load_graph(file: Path, **options: Any) -> "Graph":
     graph, how = read_graph(file, GraphLayout(**options))
     m, n = graph.adjacency.shape
     click.echo(printable(f"Read {file} as {how}: {m} x {n} vertices, {graph.edges} edges"), err=True)
+    for side in graph.left, graph.right:
+        alike: dict[str, str] = {}
+        for name in side:
+            other = alike.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+            if other != name:
+                click.echo(f"Note: {other!r} and {name!r} look alike, but are different vertices", err=True)
+                break
     return graph

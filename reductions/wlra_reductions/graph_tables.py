@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ _GENERIC_HEADINGS = "u/v i/j x/y v1/v2 var1/var2 col1/col2 column1/column2 verte
 _NO_VALUE = ("na", "nan", "n/a", "null", "none", "inf", "-", "?")
 _WEIGHT_HEADINGS = ("weight", "value", "count", "freq", "frequency", "rating")
 _NAME_HEADINGS = ("", "id", "name", "index", "unnamed: 0")
+_TOTALS = ("total", "totals", "sum", "grand total")
 _BITS = {"0": 0.0, "1": 1.0, "false": 0.0, "true": 1.0}
 
 
@@ -43,16 +45,21 @@ class Reading(NamedTuple):
 def table_graph(rows: list[Row], layout: GraphLayout, named_as_edges: bool = False) -> Reading:
     if not rows:
         return Reading(Graph.numbered(np.zeros((0, 0), dtype=bool)), "an empty graph")
-    rows = _without_empty_columns(rows)
+    rows = _tidied(rows)
     form = layout.form or ("edges" if named_as_edges or layout.sides else _form(rows))
     return (_edge_list if form == "edges" else _biadjacency)(rows, layout)
 
 
-def _without_empty_columns(rows: list[Row]) -> list[Row]:
+def _tidied(rows: list[Row]) -> list[Row]:
+    """Drop empty columns, and give one spelling to names that differ only invisibly."""
+
+    def spelled(cell: str) -> str:
+        return cell if cell.isascii() else unicodedata.normalize("NFC", cell).replace("\xa0", " ")
+
     used = sorted({column for row in rows for column, cell in enumerate(row.cells) if cell})
     if len(rows) == 1:  # A lone header's empty corner says that it heads a matrix.
         used = list(range(used[-1] + 1))
-    return [Row(row.line, [row.cells[column] for column in used if column < len(row.cells)]) for row in rows]
+    return [Row(row.line, [spelled(row.cells[column]) for column in used if column < len(row.cells)]) for row in rows]
 
 
 def _number(cell: str) -> float | None:
@@ -75,9 +82,8 @@ def _headed_sides(cells: list[str], pairs: str = f"{_EDGE_HEADINGS} {_GENERIC_HE
     """The columns whose headings are a usual pair, such as source and target."""
     words = [re.sub(r"[ _]", "", cell.lower()) for cell in cells]
     usual = (pair.split("/") for pair in pairs.split())
-    return next(
-        ((words.index(a), words.index(b)) for a, b in usual if a in words and b in words[words.index(a) :]), None
-    )
+    found = ((words.index(a), words.index(b)) for a, b in usual if a in words and b in words)
+    return next(((a, b) for a, b in found if a < b or len(words[a]) > 1), None)  # 'y x' is more likely an edge.
 
 
 def _form(rows: list[Row]) -> str:
@@ -93,10 +99,11 @@ def _evident_form(rows: list[Row]) -> str | None:
     first, width = rows[0].cells, max(len(row.cells) for row in rows)
     names = [row.cells[0] for row in rows[1:]]
     inner = [cell for row in rows[1:] for cell in row.cells[1:]]
-    if _all_bits(first + names + inner):
+    others = [cell for cell in first + names + inner if _number(cell) not in (0, 1)]
+    if not others:
         return None if width == 2 else "matrix"
-    if width > 2 and _all_bits(first + [cell for cell in names + inner if not _is_name(cell)]):
-        return "matrix"  # With a damaged cell, which is then named.
+    if width > 2 and inner and len(others) == 1 and _is_name(others[0]):
+        return "matrix"  # With one damaged cell, which is then named.
     if _headed_sides(first, _EDGE_HEADINGS):
         return "edges"
     if len(first) > 2 and first[2].lower() in _WEIGHT_HEADINGS:
@@ -104,7 +111,7 @@ def _evident_form(rows: list[Row]) -> str | None:
     if 2 < width <= 4 and _headed_sides(first) and _all_numbers(inner) and not _all_bits(inner):
         return None
     if not first[0]:
-        return "edges" if width > 2 and inner and all(map(_is_name, inner[:2])) else "matrix"
+        return "edges" if width > 2 and inner and all(names) and all(map(_is_name, inner[:2])) else "matrix"
     if width <= 2:  # Under a header, 0 and 1 alone may be entries.
         return None if inner and _all_bits(inner + names) and not _all_numbers(first) else "edges"
     if width > 4:  # Wider than two vertices, a weight and a time.
@@ -134,6 +141,11 @@ def _edge_list(rows: list[Row], layout: GraphLayout) -> Reading:
 
     chosen = bool(layout.sides or (header and headed))
     weight_column = _weight_column(first.cells if header else [], left, right, chosen)
+    if not chosen and _may_start_with_ids(first.cells if header else [], body):
+        raise InputError(
+            f"line {first.line}: the first column could number the edges or name vertices; "
+            "give --sides 2 3 or --sides 1 2"
+        )
     names: tuple[dict[str, int], dict[str, int]] = {}, {}
     pairs = []
     for row in body:
@@ -154,6 +166,17 @@ def _edge_list(rows: list[Row], layout: GraphLayout) -> Reading:
     return Reading(Graph(adjacency, tuple(names[0]), tuple(names[1])), how)
 
 
+def _may_start_with_ids(header: list[str], body: list[Row]) -> bool:
+    thirds = {row.cells[2] for row in body if len(row.cells) > 2}
+    if len(thirds) < 2 or (len(header) > 2 and header[2].lower() in _WEIGHT_HEADINGS):
+        return False
+    return _counts_up([row.cells[0] for row in body]) or (bool(header) and header[0].lower() in _NAME_HEADINGS)
+
+
+def _counts_up(cells: list[str]) -> bool:
+    return any(all(cell == str(number) for number, cell in enumerate(cells, start)) for start in (0, 1))
+
+
 def _starts_with_header(rows: list[Row], left: int, right: int) -> bool:
     first, body = rows[0].cells, [row.cells for row in rows[1:]]
     sides = [(first[column], [cells[column] for cells in body]) for column in (left, right)]
@@ -167,7 +190,6 @@ def _starts_with_header(rows: list[Row], left: int, right: int) -> bool:
         return bool(below) and _all_numbers(below) and _number(cell) is None and cell.lower() not in _NO_VALUE
 
     recurs = any(name in below for name, below in sides)
-    counts_columns = first in ([str(start + column) for column in range(len(first))] for start in (0, 1))
     for_header = (
         _headed_sides(first) is not None
         or (not first[0] and left == 1)
@@ -176,7 +198,7 @@ def _starts_with_header(rows: list[Row], left: int, right: int) -> bool:
     )
     for_edge = (
         recurs
-        or (not counts_columns and any(_all_numbers([cell]) for cell, _ in extras))
+        or (not _counts_up(first) and any(_all_numbers([cell]) for cell, _ in extras))
         or any(cell.startswith("{") for cell, _ in extras)
         or (all(_is_code_like(*side) for side in sides) and (bool(body) or not for_header))
     )
@@ -249,6 +271,9 @@ def _biadjacency(rows: list[Row], layout: GraphLayout) -> Reading:
         if len(cells) != len(headings):
             raise InputError(f"line {number} has {len(cells)} cells, but line {first.line} has {len(headings)}")
         entries[:] = [_entry(cell, number) for cell in cells[named:]]
+    for name, line in (rows[-1].cells[0], rows[-1].line), (headings[-1], first.line):
+        if name.lower() in _TOTALS:
+            raise InputError(f"line {line}: {name!r} looks like a margin of totals; remove it, or rename the vertex")
     left = _distinct(names, [row.line for row in body]) if named else numbered_names(len(body))
     right = _distinct(headings[named:], [first.line] * adjacency.shape[1]) if header else ()
     labels = [f"its header on line {first.line}"] * header + ["names in its first column"] * named
@@ -263,9 +288,9 @@ def _is_name(cell: str) -> bool:
 def _matrix_has_header(rows: list[Row]) -> bool:
     cells = rows[0].cells
     tail = cells[1:] or cells
-    if not cells[0] or all(map(_is_name, tail)):
+    if all(map(_is_name, tail)) or not (cells[0] or _all_bits(tail)):
         return True
-    if _all_numbers(tail) and not _all_bits(tail) and len(set(tail)) == len(tail):
+    if not cells[0] or (_all_numbers(tail) and not _all_bits(tail) and len(set(tail)) == len(tail)):
         raise InputError(f"line {rows[0].line} could hold names or entries; give --header or --no-header")
     return False
 

@@ -1,0 +1,85 @@
+import json
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from wlra_cli.main import main
+from wlra_reductions.generators import FAMILIES
+
+
+@pytest.fixture(autouse=True)
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "g.csv").write_text("source,target\nann,tea\nann,rum\nbob,tea\nbob,rum\ntea,ann\n")
+    (tmp_path / "empty.csv").write_text("source,target\n")
+
+
+def answer(line):
+    result = CliRunner().invoke(main, [*line.split(), "--json"])
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def test_meb_records_its_origin_and_the_interval():
+    printed = answer("generate meb g.csv --out g.npz")
+    assert (printed["edges"], printed["max_biclique"], printed["opt_upper"]) == (5, 4, 1)
+    stored = np.load("g.npz", allow_pickle=False)
+    assert stored["W"].tolist() == [[1, 1, 729], [1, 1, 729], [729, 729, 1]]
+    assert json.loads(stored["origin"].item()).items() <= printed.items()
+    assert printed["opt_lower"] <= answer("solve g.npz")["cost"] <= 1 + 1e-9
+
+
+def test_an_unfinished_search_records_no_interval():
+    printed = answer("generate biclique --shape 20x20 --time-limit 0 --out g.npz")
+    assert printed["max_biclique"] is printed["opt_lower"] is printed["opt_upper"] is None
+
+
+def test_biclique_names_the_vertices():
+    printed = answer("biclique g.csv")
+    assert [printed[name] for name in ("left", "right", "edges", "proved")] == [["ann", "bob"], ["tea", "rum"], 4, True]
+    assert "yes: no biclique has more edges" in CliRunner().invoke(main, ["biclique", "g.csv"]).stdout
+
+
+def test_an_empty_graph():
+    assert answer("generate meb empty.csv --out e.npz")["opt_upper"] == 0
+    assert answer("solve e.npz")["cost"] == 0
+    assert answer("biclique empty.csv").items() >= {"left": [], "edges": 0, "proved": True}.items()
+
+
+def test_the_chain_from_sat_agrees_with_its_steps():
+    chain = answer("generate sat --variables 6 --clauses 31 --planted --out a.npz --cnf-out f.cnf --graph-out p.csv")
+    assert chain["max_biclique"] >= chain["source"]["pigeonhole_edges"] == 9
+    answer(f"generate sat f.cnf --pattern {chain['source']['pattern']} --out b.npz")
+    answer("generate meb p.csv --out c.npz")
+    assert np.array_equal(np.load("a.npz")["W"], np.load("b.npz")["W"])
+    assert np.array_equal(np.load("a.npz")["W"], np.load("c.npz")["W"])
+    assert answer("generate sat f.cnf --out d.npz")["max_biclique"] >= chain["max_biclique"]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_has_a_command(family):
+    answer(f"generate {family} --shape 5x7 --rank 2 --seed 3 --out f.npz")
+    assert np.array_equal(np.load("f.npz")["A"], FAMILIES[family](5, 7, 2, 3).A)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("meb g.csv --out x.npz --penalty 9007199254740993", "no exact double"),
+        ("meb g.csv --out x.npz --penalty nan", "penalty must lie"),
+        ("meb g.csv --out g.csv --force", "must end in .npz"),
+        ("meb g.csv --out x.npz --pad-to 2", "cannot pad"),
+        ("meb absent.csv --out x.npz", "absent.csv"),
+        ("biclique --shape 3x3 --out x.npz --graph-out g.csv", "already exists"),
+        ("biclique --shape 3x3 --plant 4x1 --out x.npz", "does not fit"),
+        ("sat --out x.npz", "either a DIMACS file"),
+        ("sat --variables 5 --clauses 5 --pattern 0000 --out x.npz", "not all 0"),
+        ("noise --shape 3 --out x.npz", "such as 6x8"),
+        ("planted --shape 3x3 --noise nan --out x.npz", "noise"),
+    ],
+)
+def test_bad_input_writes_nothing(tmp_path, line, message):
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    result = CliRunner().invoke(main, ["generate", *line.split()])
+    assert result.exit_code == 2 and message in result.stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
