@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from wlra.arrays import Floats
@@ -41,7 +42,7 @@ class Proposal:
     """Sentences for the report."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Result:
     U: Floats
     V: Floats
@@ -75,6 +76,18 @@ class Result:
         fitted = self.U @ self.V
         fitted[self.cells.undetermined_mask()] = math.nan
         return fitted
+
+    def save(self, directory: str | Path, force: bool = False) -> None:
+        """Write the files of `wlra solve --out`, which `wlra.load` reads back."""
+        from wlra.files.results import save_result
+
+        save_result(self, Path(directory), force=force)
+
+    def __repr__(self) -> str:
+        return (
+            f"Result({self.status}, cost={self.cost:.9g}, lower_bound={self.lower_bound:.9g}, gap={self.gap:.2g}, "
+            f"method={self.method}, {len(self.U)} x {self.V.shape[1]} at rank {len(self.V)})"
+        )
 
 
 def relative_gap(cost: float, lower_bound: float) -> float:

@@ -20,6 +20,12 @@ class Settings:
     """Starts of the local search; by default the method chooses."""
     sketch_size: int | None = None
     """t for `sketch`; by default it follows from the rank and eps."""
+    sketch: str | None = None
+    """The kind of sketch, one of `wlra.sketch.KINDS`; Gaussian by default."""
+    workers: int | None = None
+    """Processes for a long search; by default one for each core, up to 8."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler, whose workers then do the search."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.eps, Real) and 0 < self.eps < math.inf):
@@ -28,7 +34,7 @@ class Settings:
             raise InputError(f"the time limit must be a positive number of seconds, but is {self.time_limit!r}")
         if self.method not in METHODS:
             raise InputError(f"unknown method {self.method!r}; choose from {', '.join(METHODS)}")
-        for name, least in (("seed", 0), ("starts", 1), ("sketch_size", 1)):
+        for name, least in (("seed", 0), ("starts", 1), ("sketch_size", 1), ("workers", 1)):
             value = getattr(self, name)
             if (value is not None or name == "seed") and not (isinstance(value, Integral) and value >= least):
                 raise InputError(f"{name} must be a whole number, at least {least}, but is {value!r}")

@@ -1,0 +1,64 @@
+"""The functions that take a user's arrays."""
+
+from pathlib import Path
+from typing import Any
+
+from wlra.certificate import Certificate
+from wlra.check.verify import Verdict
+from wlra.inputs import as_problem
+from wlra.result import Result
+from wlra.settings import Settings
+
+
+def solve(
+    A: Any,
+    weights: Any = None,
+    *,
+    rank: int,
+    sigma: Any = None,
+    inverse_variance: Any = None,
+    eps: float = 1e-4,
+    time_limit: float = 60.0,
+    method: str = "auto",
+    seed: int = 0,
+    polish: bool = True,
+    starts: int | None = None,
+    sketch_size: int | None = None,
+    sketch: str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    resume: Result | Certificate | None = None,
+) -> Result:
+    """Minimise sum (weights * (A - U V))**2 over U V of the given rank, and prove how close to the best it is.
+
+    `weights` plays the part of 1 / sigma; `sigma` or `inverse_variance` may replace it. NaN in A, or a zero weight,
+    marks a missing cell. The status is `optimal` when the cost is proved to be within 1 + eps of the least possible.
+    """
+    from wlra.solver import solve_problem
+
+    settings = Settings(eps, time_limit, method, seed, polish, starts, sketch_size, sketch, workers, scheduler)
+    problem = as_problem(A, rank=rank, weights=weights, sigma=sigma, inverse_variance=inverse_variance)
+    return solve_problem(problem, settings, resume=resume.certificate if isinstance(resume, Result) else resume)
+
+
+def verify(
+    A: Any,
+    certificate: Certificate,
+    *,
+    weights: Any = None,
+    sigma: Any = None,
+    inverse_variance: Any = None,
+    exact: bool = False,
+) -> Verdict:
+    """Check a certificate against the data, or raise InvalidCertificate. `exact` uses FLINT's arithmetic."""
+    from wlra.solver import verify_problem
+
+    problem = as_problem(A, rank=certificate.rank, weights=weights, sigma=sigma, inverse_variance=inverse_variance)
+    return verify_problem(problem, certificate, exact)
+
+
+def load(directory: str | Path) -> Result:
+    """Read what `Result.save` or `wlra solve --out` wrote. Nothing is checked until `verify`."""
+    from wlra.files.results import load_result
+
+    return load_result(Path(directory))

@@ -1,0 +1,54 @@
+"""What given factors cost, and whether they fit exactly."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wlra.arrays import Floats, Indices
+from wlra.check.enclosure import Arithmetic
+from wlra.problem import Problem
+
+EXACT_FIT_TOLERANCE = 1e-10
+# Covers the one rounding between `Problem.weights` and the numbers as given, squared.
+WEIGHT_SLACK = 2.0**-48
+
+
+class Price(NamedTuple):
+    cost: float
+    at_least: float
+    at_most: float
+    exact_fit: bool
+
+
+def price(problem: Problem, U: Floats, V: Floats, arithmetic: Arithmetic) -> Price:
+    lift = arithmetic.of
+    total, misfit = lift(0.0), np.empty(len(problem.values))
+    step, columns = max(1, 100_000 // U.shape[1]), np.ascontiguousarray(V.T)
+    with np.errstate(all="ignore"):
+        for start in range(0, len(misfit), step):
+            chunk = slice(start, start + step)
+            residual = problem.values[chunk] - (lift(U[problem.rows[chunk]]) * columns[problem.columns[chunk]]).sum()
+            total = total + (residual * problem.weights[chunk]).squared().sum()
+            misfit[chunk] = residual.magnitude()
+        at_least, at_most = (total * (1 - WEIGHT_SLACK)).lower(), (total * (1 + WEIGHT_SLACK)).upper()
+    return Price(float(total.mid), float(at_least), float(at_most), _is_exact(problem, misfit))
+
+
+def _is_exact(problem: Problem, misfit: Floats) -> bool:
+    """Entry by entry, since a rule on norms is fooled by one huge weight or value."""
+    size = np.abs(problem.values)
+    if misfit.max() > max(EXACT_FIT_TOLERANCE * size.max(), 2.0**-900):
+        return False
+    by_row = _lower_medians(problem.rows, size, problem.shape[0])[problem.rows]
+    by_column = _lower_medians(problem.columns, size, problem.shape[1])[problem.columns]
+    typical = np.minimum(by_row, by_column)
+    scale = np.maximum(size, np.where(np.isfinite(typical), typical, 0.0))
+    return bool((misfit <= np.maximum(EXACT_FIT_TOLERANCE * scale, 2.0**-900)).all())
+
+
+def _lower_medians(lines: Indices, size: Floats, count: int) -> Floats:
+    """For each line, the lower median of its nonzero sizes, or inf if it has none."""
+    lines, size = lines[size > 0], size[size > 0]
+    lengths = np.bincount(lines, minlength=count)
+    ordered = np.append(size[np.lexsort((size, lines))], np.inf)
+    return ordered[np.where(lengths > 0, np.cumsum(lengths) - lengths + (lengths - 1) // 2, -1)]

@@ -1,0 +1,66 @@
+"""Check a whole certificate against a problem."""
+
+from typing import NamedTuple
+
+from wlra.certificate import Certificate
+from wlra.check.ball import Ball
+from wlra.check.checker import Checker
+from wlra.check.fit import price
+from wlra.check.instance import floats, require
+from wlra.check.root import Root, is_empty
+from wlra.check.tree import Crew
+from wlra.errors import InvalidCertificate
+from wlra.problem import Problem
+from wlra.result import relative_gap
+
+
+class Verdict(NamedTuple):
+    lower_bound: float
+    cost: float
+    gap: float
+    """Rounded up: the true cost of the factors is at most (1 + gap) times the optimum."""
+    exact_fit: bool
+
+
+def verify(problem: Problem, certificate: Certificate, exact: bool = False, crew: Crew | None = None) -> Verdict:
+    """Raises InvalidCertificate unless every claim holds. With `exact`, the arithmetic is FLINT's."""
+    if not exact:
+        return verify_with(problem, certificate, Checker(Ball, crew))
+    from flint import ctx
+
+    from wlra.check.arb import PRECISION, ArbArray
+
+    with ctx.workprec(PRECISION):
+        return verify_with(problem, certificate, Checker(ArbArray))
+
+
+def verify_with(problem: Problem, certificate: Certificate, checker: Checker) -> Verdict:
+    require(
+        certificate.digest == problem.digest,
+        "data step: the certificate belongs to other data, other weights or another weight convention",
+    )
+    require(certificate.rank == problem.rank, f"data step: it is for rank {certificate.rank}, not {problem.rank}")
+    (m, n), k = problem.shape, problem.rank
+    U, V = floats(certificate.U, "cost step: U", m, k), floats(certificate.V, "cost step: V", k, n)
+    # The stated cost was computed in doubles, so it is held to their rounding.
+    rounded = price(problem, U, V, Ball)
+    require(
+        abs(certificate.cost - rounded.cost) <= rounded.at_most - rounded.at_least < float("inf"),
+        f"cost step: it states {certificate.cost!r}, but the factors cost {rounded.cost!r}",
+    )
+    priced = rounded if checker.arithmetic is Ball else price(problem, U, V, checker.arithmetic)
+    try:
+        proof = certificate.proof
+        proved = 0.0 if is_empty(proof) else Root(problem).lower_bound(proof, checker)
+    except RecursionError:
+        raise InvalidCertificate("the proof is nested too deeply") from None
+    require(
+        0 <= certificate.lower_bound <= proved,
+        f"bound step: it claims {certificate.lower_bound!r}, but its steps support only {proved!r}; "
+        "the claim was raised, or a region is not covered",
+    )
+    require(certificate.checksum == certificate.sealed().checksum, "checksum step: the certificate was altered")
+    gap = relative_gap(priced.at_most, certificate.lower_bound)
+    return Verdict(
+        certificate.lower_bound, certificate.cost, 0.0 if priced.exact_fit and not proved else gap, priced.exact_fit
+    )

@@ -1,0 +1,30 @@
+"""Coordinates in which the subspace search is short: balanced rows, and axes along the incumbent and its residual."""
+
+import numpy as np
+
+from wlra.arrays import Floats
+from wlra.check.instance import Instance
+
+
+def balanced_rows(instance: Instance, fitted: Floats) -> Floats:
+    """Row scales that make the weights most alike, counting each column by the size of its fit."""
+    squares, observed = np.square(instance.W), (instance.W > 0).astype(float)
+    energy, scale = np.square(fitted), np.ones(len(squares))
+    for _ in range(20):
+        size = scale @ energy
+        size = size + 1e-12 * size.max() + 1e-200
+        scale = (squares @ size + 1e-300) / (observed @ size + 1e-300)
+        scale /= scale.max()
+    return np.sqrt(np.maximum(scale, 1e-150))
+
+
+def aligned_basis(instance: Instance, row_scale: Floats, U: Floats, V: Floats) -> Floats:
+    """An orthonormal basis for the scaled rows: the fit's singular vectors, then the residual's."""
+    k = instance.rank
+    A, W, scaled = instance.A * row_scale[:, None], instance.W / row_scale[:, None], U * row_scale[:, None]
+    size = np.sqrt(np.square(W).mean(0)) + 1e-300
+    basis, triangle = np.linalg.qr(scaled, mode="complete")
+    inside = np.linalg.svd(triangle[:k] @ (V * size), full_matrices=False)[0]
+    residual = basis[:, k:].T @ (W * W * (A - scaled @ V) / size)
+    outside = np.linalg.eigh(residual @ residual.T)[1][:, ::-1]
+    return np.hstack([basis[:, :k] @ inside, basis[:, k:] @ outside])

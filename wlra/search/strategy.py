@@ -1,0 +1,162 @@
+"""Tries the methods that fit an instance, cheapest first, until one closes the gap."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from wlra.arrays import Indices
+from wlra.check.ratios import forms_fit
+from wlra.errors import InvalidCertificate
+from wlra.proof import Best, Kernel, Parts, Transposed, Tree
+from wlra.search.blocks import prove_by_blocks
+from wlra.search.caps import shrink_caps
+from wlra.search.core import cores, prove_cores
+from wlra.search.kernel import compresses, prove_by_kernel
+from wlra.search.simplex import search_simplex, simplex_applies
+from wlra.search.spectral import SpectralSearch
+from wlra.search.subspace import SubspaceSearch, bounds_available
+from wlra.search.task import Task
+from wlra.structure import column_classes
+
+MAX_KERNEL_CLASSES = 12
+# Up to this many minors, the subspace search is quicker than tuning the spectral bound.
+_FEW_MINORS = 10
+
+
+def prove(task: Task, method: str = "auto", polish: bool = True) -> None:
+    """Raise the task's bound and lower its cost, by one method or by any. `polish` concerns the kernel's lifting."""
+    instance = task.instance
+    if task.effort.resumed:
+        _recall(task)
+    if task.is_settled:
+        return
+    pieces = cores(instance.W > 0, instance.rank)
+    if len(pieces) != 1 or (len(pieces[0][0]), len(pieces[0][1])) != instance.shape:
+        prove_cores(task, pieces, partial(prove, method=method, polish=polish))
+        return
+    if method == "kernel" or (method == "auto" and not _is_thin(task)):
+        _use_classes(task, method, polish)
+    if method != "kernel" and not task.is_over:
+        _with_short_side_down(task, partial(_prove_wide, method=method))
+
+
+def glance(task: Task) -> None:
+    """Only the spectral bound, with little effort."""
+
+    def work(wide: Task) -> None:
+        SpectralSearch(wide).ascend(5, 0.2)
+
+    if task.instance.W.all() and not task.is_over:
+        _with_short_side_down(task, work)
+
+
+def _recall(task: Task) -> None:
+    """Start from what the resumed certificate proved here. Unfinished trees come back through their ledgers."""
+    for proof in task.effort.checker.proofs_of(task.instance):
+        if not isinstance(proof, Best):
+            task.submit(proof, {Kernel: "kernel", Tree: "subspace", Parts: "blocks"}.get(type(proof), "subspace"))
+
+
+def _is_thin(task: Task) -> bool:
+    return min(task.instance.shape) <= 3 and bool(bounds_available(*sorted(task.instance.shape), task.instance.rank))
+
+
+def _transposed(task: Task, work: Callable[[Task], None]) -> None:
+    child = task.child(task.instance.transposed(), task.fit.V.T, task.fit.U.T)
+    child.on_bound = task.on_bound
+    work(child)
+    task.accept(child.fit.V.T, child.fit.U.T)
+    task.submit(Transposed(child.proof), child.method, child.can_resume)
+
+
+def _with_short_side_down(task: Task, work: Callable[[Task], None]) -> None:
+    m, n = task.instance.shape
+    if m <= n:
+        work(task)
+    else:
+        _transposed(task, work)
+
+
+def kernel_classes(W: np.ndarray, rank: int) -> Indices | None:
+    """The classes of W's columns, if there are few enough for a kernel."""
+    classes = column_classes(W)
+    return classes if classes.max() < MAX_KERNEL_CLASSES and compresses(classes, rank + 1) else None
+
+
+def _use_classes(task: Task, method: str, polish: bool) -> None:
+    """A kernel of the columns, or else of the rows; its own proof then reduces the other side."""
+    instance = task.instance
+    if method == "auto" and instance.W.all() and column_classes(instance.W).max() == 0:
+        return  # The weights have rank one, where the spectral bound is exact.
+    for flipped, view in ((False, instance), (True, instance.transposed())):
+        classes = kernel_classes(view.W, instance.rank)
+        if classes is not None:
+            work = partial(prove_by_kernel, classes=classes, prove=_prove_kernel, polish=polish)
+            return _transposed(task, work) if flipped else work(task)
+    if method == "kernel":
+        _prove_kernel(task)
+
+
+def _prove_kernel(task: Task) -> None:
+    instance = task.instance
+    if all(kernel_classes(W, instance.rank) is None for W in (instance.W, instance.W.T)):
+        # The simplex's own cells may fail the check where the cost is near rounding level.
+        with suppress(InvalidCertificate):
+            if simplex_applies(instance):
+                search_simplex(task, 0.5)
+            elif simplex_applies(instance.transposed()):
+                _transposed(task, partial(search_simplex, share=0.5))
+    prove(task)
+
+
+def _prove_wide(task: Task, method: str) -> None:
+    """For a connected instance with m <= n, in which every line has more than k entries."""
+    (m, n), k = task.instance.shape, task.instance.rank
+    if task.effort.resumed:
+        _recall(task)
+    searchable = method != "spectral" and bool(bounds_available(m, n, k))
+    use_spectral = method != "subspace" and bool(task.instance.W.all())
+    few_minors = searchable and bounds_available(m, n, k)[0] == "aligned" and math.comb(m, k) <= _FEW_MINORS
+
+    def try_incumbent() -> None:
+        """The proofs that stay with the incumbent, and so fail unless it is optimal."""
+        spectral = SpectralSearch(task) if use_spectral else None
+        if spectral and spectral.rho > 0.97 and not few_minors:
+            spectral.tune()
+        if spectral and spectral.rho < 1.01:
+            spectral.submit()
+        if method != "spectral" and forms_fit(m, n, k) and not task.is_over:
+            shrink_caps(task)
+        if spectral and not few_minors and not task.is_over:
+            spectral.ascend(60 if searchable else 400, 0.1 if searchable else 0.4)
+
+    try_incumbent()
+    if task.is_over:
+        return
+    before = task.fit.cost
+    task.restart(3 if searchable else 10, 0.1)
+    if task.fit.cost < before / (1 + 0.1 * task.eps) and not task.is_over:
+        try_incumbent()
+    if task.is_over:
+        return
+    if searchable:
+        _search_subspaces(task, method)
+    elif method == "auto":
+        prove_by_blocks(task, task.clock.share(0.4), _prove_strip)
+        task.restart(None, 1.0)
+
+
+def _prove_strip(task: Task) -> None:
+    prove(task, "subspace")
+
+
+def _search_subspaces(task: Task, method: str) -> None:
+    search = SubspaceSearch(task, _prove_strip)
+    search.run(task.clock.share(0.3))
+    if not search.is_finished and search.seconds_needed > 4 * task.clock.remaining and method == "auto":
+        prove_by_blocks(task, task.clock.share(0.7), _prove_strip)
+    if not search.is_finished:
+        search.run(task.clock)

@@ -1,0 +1,187 @@
+"""Branch and bound over subspaces, for m <= n. It finds better incumbents as it goes."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from wlra.arrays import Floats, Mask
+from wlra.check.boxes import Boxes
+from wlra.check.minors import chart_rows
+from wlra.check.ratios import forms_fit
+from wlra.check.tree import Advance, Ledger
+from wlra.clock import Clock
+from wlra.proof import Charge
+from wlra.search.adviser import Explored, explore
+from wlra.search.alignment import aligned_basis, balanced_rows
+from wlra.search.task import Task
+
+MAX_CHARTS, MAX_DUAL_DIMENSION = 300, 30
+# The search stops when its certificate reaches this size, which bounds its memory however long it runs.
+MAX_PROOF_BYTES = 256 * 2**20
+_MOST_CHARGES = 200
+
+
+def bounds_available(m: int, n: int, rank: int) -> list[str]:
+    """Which ways to bound a box are within the limits on size."""
+    if rank >= m or m > MAX_CHARTS or math.comb(m, rank) > MAX_CHARTS:
+        return []
+    dimension = rank * (m - rank)
+    minorants = ["aligned", "axes"] if forms_fit(m, n, rank) else []
+    return minorants + (["dual"] if dimension <= MAX_DUAL_DIMENSION and n * m * dimension <= 10**7 else [])
+
+
+class SubspaceSearch:
+    def __init__(self, task: Task, prove: Callable[[Task], None]) -> None:
+        """`prove` is for the sub-tables of columns that may lose rank."""
+        self._task, self._prove, self._checker = task, prove, task.effort.checker
+        self._kinds = bounds_available(*task.instance.shape, task.instance.rank)
+        self._eps, self._charged = task.eps, set[bytes]()
+        self.seconds_needed = 0.0
+        """A rough estimate for the whole tree, once it has proved long enough to be worth estimating."""
+        self.is_full = False
+        earlier = [ledger for ledger in self._checker.replayed if ledger.instance.same_as(task.instance)]
+        earlier = [ledger for ledger in earlier if ledger.level * (1 + 0.95 * task.eps) >= task.fit.cost]
+        self._chosen = bool(earlier) and earlier[0].moves_made > self._trial_length(earlier[0])
+        self._ledger = earlier[0] if earlier else self._new_ledger(self._kinds[0])
+        self._aligned_at = task.fit.cost
+
+    @property
+    def _level(self) -> float:
+        return float(self._task.fit.cost / (1 + 0.9 * self._eps))
+
+    @property
+    def is_finished(self) -> bool:
+        hopeless = self._eps > max(self._task.eps, 10.0)
+        return not len(self._ledger.open.charts) or self._task.is_settled or self.is_full or hopeless
+
+    def _new_ledger(self, kind: str) -> Ledger:
+        instance, fit = self._task.instance, self._task.fit
+        scale = balanced_rows(instance, fit.U @ fit.V)
+        basis = None
+        if kind != "dual":
+            basis = aligned_basis(instance, scale, fit.U, fit.V) if kind == "aligned" else np.eye(len(scale))
+        return Ledger(instance, scale, basis, self._checker.arithmetic)
+
+    def run(self, clock: Clock) -> None:
+        """Carry on until the tree is finished or the clock expires, and submit what is proved by then."""
+        task = self._task
+        while not (self.is_finished or clock.expired):
+            if not self._chosen and task.fit.cost < self._aligned_at * 0.99:
+                self._ledger, self._aligned_at = self._new_ledger(self._kinds[0]), task.fit.cost
+            if not self._chosen and self._ledger.moves_made > self._trial_length(self._ledger):
+                task.restart(12, 0.1)
+                self._choose_bound(clock)
+            self._wave()
+            task.on_bound(self._ledger.bound)
+        task.submit(self._checker.conclude(self._ledger), "subspace", resumable=not self.is_finished)
+        if self.is_full:
+            task.effort.notes.append(f"The search stopped when its proof reached {MAX_PROOF_BYTES >> 20} MB.")
+
+    def _trial_length(self, ledger: Ledger) -> int:
+        """How long to stay with the first bound: about as long as comparing the bounds would take."""
+        m, k = ledger.instance.shape[0], ledger.instance.rank
+        return 2 * math.comb(m, k) + 20 * _sample_width(ledger)
+
+    def _explore(self, ledger: Ledger, boxes: Boxes, level: float) -> list[Explored]:
+        margin = level * min(self._eps, 0.01) / 50
+        jobs = [(boxes.take(batch), level, margin, ledger.charges) for batch in ledger.batches(len(boxes.charts))]
+        found = self._checker.crew.run(ledger, explore, jobs)
+        self._task.effort.nodes += len(boxes.charts)
+        costs = np.nan_to_num(np.concatenate([batch.centre_cost for batch in found]), nan=np.inf)
+        if costs.min() < self._task.fit.cost / (1 + 0.1 * self._eps):
+            self._task.descend_from(_centre(ledger, boxes.take(costs.argmin())))
+        self._task.effort.on_step("subspace")
+        return found
+
+    def _wave(self) -> None:
+        """Advance the boxes with the lowest bounds."""
+        ledger, level = self._ledger, self._level
+        batch_seconds = ledger.bounder.batch * _node_seconds(ledger)
+        size = ledger.bounder.batch * 2 * max(1, min(16, int(0.4 / batch_seconds)))
+        floor = ledger.open.floor
+        chosen = np.sort(np.argpartition(floor, size)[:size]) if len(floor) > size else np.arange(len(floor))
+        found: list[Explored] = []
+
+        def work(boxes: Boxes) -> list[Advance]:
+            found.extend(self._explore(ledger, boxes, level))
+            return [batch.advance for batch in found]
+
+        ledger.run_wave(chosen, level, work)
+        self._charge(np.concatenate([batch.fragile for batch in found]))
+        # Where rounding hides the gap, settle for one that it does not hide.
+        self._eps = max(self._eps, min(3 * max(batch.blur for batch in found), 10 * self._eps))
+        if any(((b.advance.upper.high - b.advance.upper.low).max(1) < 1e-14).any() for b in found):
+            self._eps *= 3
+        dimension = ledger.open.low.shape[1]
+        self.is_full = ledger.moves_made * (4 * dimension + 4 * ledger.bounder.size + 10) > MAX_PROOF_BYTES
+
+    def _charge(self, fragile: Mask) -> None:
+        """Columns that may lose rank together defeat the minorant, so prove their own sub-table once."""
+        task, instance = self._task, self._task.instance
+        fresh = {row.tobytes(): row for row in fragile[:64] if row.tobytes() not in self._charged}
+        for key, members in list(fresh.items())[:4]:
+            self._charged.add(key)
+            columns = np.flatnonzero(members)
+            if instance.rank < len(columns) < len(members) and len(self._ledger.charges.bounds) < _MOST_CHARGES:
+                part = instance.part(np.arange(instance.shape[0]), columns)
+                child = task.child(part, task.fit.U, task.fit.V[:, columns], self._eps / 3, 0.2)
+                self._prove(child)
+                if child.bound > 0:
+                    self._ledger.add_charge(Charge(columns, child.proof), self._checker.grant)
+
+    def _choose_bound(self, clock: Clock) -> None:
+        """Estimate each kind of tree from a sample of its boxes, and go on with the quickest."""
+        self._chosen, best = True, math.inf
+        stale = self._task.fit.cost < self._aligned_at * 0.99
+        spread = np.ptp(np.log10(self._task.instance.W[self._task.instance.W > 0]))
+        order = ["dual", "axes", "aligned"] if spread > 4 else ["axes", "aligned", "dual"]
+        first = self._new_ledger(self._kinds[0]) if stale else self._ledger
+        self._ledger = first
+        for kind in (kind for kind in order if kind in self._kinds):
+            ledger = first if kind == self._kinds[0] else self._new_ledger(kind)
+            if ledger.basis is not None and ledger is not first:
+                for charge in first.proof().charges:
+                    ledger.add_charge(charge, self._checker.grant)
+            seconds = self._estimate(ledger, best, clock)
+            if seconds < best:
+                self._ledger, best = ledger, seconds
+            if best < self._trial_length(first) * _node_seconds(first):
+                break
+        self.seconds_needed = best
+
+    def _estimate(self, ledger: Ledger, to_beat: float, clock: Clock) -> float:
+        """Knuth's estimate of a tree's size, following several boxes at each depth."""
+        rng, width = np.random.default_rng(self._task.effort.seed), _sample_width(ledger)
+        boxes, weight, seconds = ledger.open, _node_seconds(ledger), 0.0
+        while len(boxes.charts):
+            if len(boxes.charts) > width:
+                weight *= len(boxes.charts) / width
+                boxes = boxes.take(rng.choice(len(boxes.charts), width, replace=False))
+            seconds += weight * len(boxes.charts)
+            if seconds > min(to_beat, 1e7) or clock.expired:
+                return math.inf
+            steps = [batch.advance for batch in self._explore(ledger, boxes, self._level)]
+            boxes = Boxes.join([step.lower for step in steps] + [step.upper for step in steps])
+        return seconds
+
+
+def _sample_width(ledger: Ledger) -> int:
+    return int(np.clip(0.02 / _node_seconds(ledger), 16, 160))
+
+
+def _node_seconds(ledger: Ledger) -> float:
+    """A model, not a measurement, so that the same seed makes the same choices on any machine."""
+    (m, n), size = ledger.instance.shape, ledger.bounder.size
+    if ledger.basis is None:
+        return 2e-5 + 1e-7 * n * m * (size + 3 * (ledger.instance.rank == 1)) + 4e-8 * size**3
+    return 2e-5 + 2.5e-7 * n * size + 3e-9 * n * size**2 + 4e-7 * size**2 + 1e-8 * size**3
+
+
+def _centre(ledger: Ledger, box: Boxes) -> Floats:
+    """A basis of the subspace at the centre of one box."""
+    m, k = ledger.instance.shape[0], ledger.instance.rank
+    pivots, others = chart_rows(m, k)
+    U = np.empty((m, k))
+    U[pivots[box.charts]], U[others[box.charts]] = np.eye(k), ((box.low + box.high) / 2).reshape(-1, k)
+    return np.asarray((U if ledger.basis is None else ledger.basis @ U) / ledger.row_scale[:, None])

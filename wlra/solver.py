@@ -1,0 +1,181 @@
+"""Runs a solve: factors from a method, a bound from the checker, and the status that the two support."""
+
+import importlib
+import itertools
+import math
+from collections.abc import Callable
+from contextlib import ExitStack
+from fractions import Fraction
+
+import numpy as np
+
+from wlra.arrays import Floats
+from wlra.cells import classify
+from wlra.certificate import Certificate
+from wlra.check import verify as checked
+from wlra.check.ball import Ball
+from wlra.check.checker import Checker
+from wlra.check.fit import Price, price
+from wlra.check.root import Root
+from wlra.clock import Clock
+from wlra.crew import ParallelCrew, one_blas_thread
+from wlra.errors import InputError, InvalidCertificate
+from wlra.planning import plan, refuse_if_unfit
+from wlra.problem import Problem
+from wlra.proof import Parts, Proof
+from wlra.result import Progress, Proposal, Result, Status
+from wlra.search import local
+from wlra.search.strategy import glance, prove
+from wlra.search.task import Effort, Task
+from wlra.settings import Settings
+
+_PROPOSERS = {"sketch": "wlra.sketch.method", "naive": "wlra.sketch.naive", "exact": "wlra.algebra.method"}
+_DEFAULT_STARTS = 10
+
+
+def verify_problem(problem: Problem, certificate: Certificate, exact: bool = False) -> checked.Verdict:
+    with ParallelCrew() as crew, one_blas_thread():
+        return checked.verify(problem, certificate, exact, crew)
+
+
+def solve_problem(
+    problem: Problem,
+    settings: Settings,
+    on_progress: Callable[[Progress], None] | None = None,
+    resume: Certificate | None = None,
+) -> Result:
+    """With `resume`, that certificate is checked first, outside the time limit, and its search carried on."""
+    with ExitStack() as stack:
+        crew = stack.enter_context(ParallelCrew(settings.workers, settings.scheduler))
+        stack.enter_context(one_blas_thread())
+        checker = Checker(crew=crew, keep_ledgers=resume is not None)
+        if resume is not None:
+            try:
+                checked.verify_with(problem, resume, checker)
+            except InvalidCertificate as error:
+                raise InputError(f"cannot resume from that certificate: {error}") from None
+        run = _Run(problem, settings, checker, on_progress, resume)
+        stack.enter_context(run.clock.catching_interrupt())
+        stack.enter_context(np.errstate(all="ignore"))
+        return run.solve()
+
+
+class _Run:
+    def __init__(
+        self,
+        problem: Problem,
+        settings: Settings,
+        checker: Checker,
+        on_progress: Callable[[Progress], None] | None,
+        resume: Certificate | None,
+    ) -> None:
+        self.clock = Clock(settings.time_limit)
+        self._problem, self._settings, self._on_progress, self._resume = problem, settings, on_progress, resume
+        self._effort = Effort(checker, settings.seed, self._report, resumed=[resume.proof] if resume else [])
+        self._shown: Callable[[], tuple[float, float]] = lambda: (0.0, math.inf)
+
+    def _report(self, stage: str) -> None:
+        if self._on_progress:
+            self._on_progress(Progress(stage, self.clock.elapsed, self._effort.nodes, *self._shown()))
+
+    def solve(self) -> Result:
+        problem, method = self._problem, self._settings.method
+        if method in ("spectral", "subspace", "kernel"):
+            refuse_if_unfit(problem, method)
+        can_prove = method not in ("als", "varpro") and (problem.fits_dense or method != "auto")
+        proposal = self._propose(can_prove)
+        U, V = proposal.U, proposal.V
+        priced = price(problem, U, V, Ball)
+        proof: Proof = Parts()
+        bound, prover = 0.0, ""
+        if can_prove and not priced.exact_fit:
+            U, V, proof, bound, prover = self._prove(U, V)
+            priced = priced if U is proposal.U else price(problem, U, V, Ball)
+        # The claim stays a little under the grant, since another machine's check rounds differently.
+        bound *= 1 - min(self._settings.eps / 100, 1e-6)
+        status = self._status(priced, bound)
+
+        reason = "it was asked for"
+        if method == "auto" and status is Status.EXACT_FIT:
+            method, reason = "varpro", "local search fits the data exactly, so there is nothing to prove"
+        elif method == "auto":
+            method, reason = plan(problem, prover or None)
+        return Result(
+            U=U,
+            V=V,
+            cost=priced.cost,
+            lower_bound=bound,
+            status=status,
+            method=method,
+            reason=reason,
+            certificate=Certificate(
+                problem.digest, problem.rank, bound, priced.cost, U.copy(), V.copy(), proof
+            ).sealed(),
+            convention=problem.convention,
+            cells=classify(problem, U, V),
+            eps=float(self._settings.eps),
+            seed=int(self._settings.seed),
+            seconds=self.clock.elapsed,
+            nodes=self._effort.nodes,
+            details=proposal.details,
+            notes=(*proposal.notes, *dict.fromkeys(self._effort.notes)),
+            row_labels=problem.row_labels,
+            column_labels=problem.column_labels,
+        )
+
+    def _status(self, priced: Price, bound: float) -> Status:
+        if priced.exact_fit:
+            return Status.EXACT_FIT
+        allowed = Fraction(bound) * (1 + Fraction(float(self._settings.eps)))
+        if math.isfinite(priced.at_most) and Fraction(priced.at_most) <= allowed:
+            return Status.OPTIMAL
+        if self.clock.interrupted:
+            return Status.INTERRUPTED
+        return Status.TIME_LIMIT if self.clock.expired else Status.UNPROVED
+
+    def _propose(self, will_prove: bool) -> Proposal:
+        problem, settings = self._problem, self._settings
+        (m, n), k = problem.shape, problem.rank
+        if settings.method in _PROPOSERS and k < min(m, n):
+            module = importlib.import_module(_PROPOSERS[settings.method])
+            proposal: Proposal = module.propose(problem, settings, self.clock)
+            if not settings.polish:
+                return proposal
+            fit = local.descend(problem, proposal.U, self.clock)
+            if fit.cost >= price(problem, proposal.U, proposal.V, Ball).cost:
+                return proposal
+            return Proposal(fit.U, fit.V, proposal.details, proposal.notes)
+        if self._resume:
+            return Proposal(self._resume.U.copy(), self._resume.V.copy())
+        if settings.method == "kernel" and not settings.polish and k < min(m, n):
+            return Proposal(np.eye(m, k), np.zeros((k, n)))
+        return self._search_locally(settings.starts or (1 if will_prove else _DEFAULT_STARTS))
+
+    def _search_locally(self, count: int) -> Proposal:
+        problem, method = self._problem, "als" if self._settings.method == "als" else "varpro"
+        energy = float(np.square(problem.weights * problem.values).sum())
+        best = None
+        for fit in itertools.islice(local.starts(problem, method, self._settings.seed, self.clock), count):
+            if best is None or fit.cost < best.cost:
+                best = fit
+                self._shown = lambda cost=fit.cost: (0.0, cost)  # type: ignore[misc]
+                if fit.cost <= 1e-19 * energy and price(problem, fit.U, fit.V, Ball).exact_fit:
+                    break
+            self._report("local search")
+        assert best is not None
+        return Proposal(best.U, best.V)
+
+    def _prove(self, U: Floats, V: Floats) -> tuple[Floats, Floats, Proof, float, str]:
+        settings, root = self._settings, Root(self._problem)
+        task = Task(root.instance, settings.eps, self.clock, self._effort, U, np.ldexp(V, -root.value_power))
+        start, seen = task.fit, [0.0]
+        task.on_bound = lambda bound: seen.__setitem__(0, max(seen[0], bound))
+        self._shown = lambda: (root.in_given_units(seen[0]), root.in_given_units(task.fit.cost))
+        if settings.method == "sketch":
+            # The sketch is for instances where a search is out of reach, so it gets only the quick bound.
+            glance(task)
+        else:
+            prove(task, "auto" if settings.method in _PROPOSERS else settings.method, settings.polish)
+        if task.fit is not start and settings.method not in _PROPOSERS:
+            U, V = task.fit.U, np.ldexp(task.fit.V, root.value_power)
+        return U, V, task.proof, root.lower_bound(task.proof, self._effort.checker), task.method
