@@ -1,0 +1,1 @@
+"""The numeric verifier: local search for witnesses, and branch and bound for refusals."""

@@ -1,0 +1,142 @@
+"""Branch and bound in ball arithmetic: a conjunction is refuted once every box has been."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from fractions import Fraction
+
+from flint import arb, ctx, fmpq, fmpq_mpoly
+
+from polysys.circuit import Circuit
+from polysys.deadline import Deadline
+from polysys.errors import TooLarge
+from polysys.numeric.contraction import Box, Contractor
+from polysys.numeric.intervals import NEGATIVE, POSITIVE, ZERO, Interval, pieces
+from polysys.polynomial import Polynomial, rational
+from polysys.system import Constraint, Relation
+
+MAX_OPEN_BOXES = 500_000
+_PRECISION = 128
+# Contraction is many times dearer than a test in balls, so only one bounded box in so many gets it.
+_CONTRACTION_PERIOD = 101
+_MOST_TAYLOR_TERMS = 300
+
+
+class BoxSearch:
+    """Together, the open boxes hold every solution."""
+
+    def __init__(self, constraints: Sequence[Constraint], contractor: Contractor, box: Box, deadline: Deadline) -> None:
+        self._constraints, self._contractor = constraints, contractor
+        self._circuit = Circuit((part.polynomial for part in constraints), deadline)
+        self.open: deque[tuple[Box, int]] = deque([(box, 0)])
+        self._steps = 0
+        self._expanded: dict[Polynomial, tuple[fmpq_mpoly, Sequence[str]]] = {}
+        for root in self._circuit.roots:
+            alone = Circuit([root], deadline)
+            if math.comb(len(alone.variables) + root.degree, root.degree) <= _MOST_TAYLOR_TERMS and alone.is_small:
+                self._expanded[root] = alone.expanded()[0], alone.variables
+
+    def step(self) -> dict[str, Fraction] | None:
+        """Refute or split the oldest box. Returns its centre if that may be a solution.
+
+        A box that is a single point is dropped, so the caller must check that centre exactly.
+        """
+        if len(self.open) > MAX_OPEN_BOXES:
+            raise TooLarge(f"branch and bound passed the limit of {MAX_OPEN_BOXES:,} open boxes")
+        box, depth = self.open.popleft()
+        self._steps += 1
+        if self._steps % _CONTRACTION_PERIOD == 0 or not _is_bounded(box):
+            contracted = self._contractor.contract(box, rounds=1)
+            if contracted is None:
+                return None
+            box = contracted
+        wide = [name for name, side in box.items() if side.low < side.high]
+        centre = {name: _middle(side) for name, side in box.items()}
+        if not wide:
+            return centre
+        promising = False
+        if _is_bounded(box):
+            with ctx.workprec(_PRECISION):
+                tested = self._test(box, centre)
+            if tested is None:
+                return None
+            promising, spreads = tested
+            # Every side gets a turn now and then, lest one that matters be starved.
+            name = wide[depth // 8 % len(wide)] if depth % 8 == 7 else max(wide, key=spreads.__getitem__)
+            parts = _halves(box[name])
+        else:
+            signed = [name for name in wide if box[name].has_zero]
+            name = signed[0] if signed else wide[depth % len(wide)]
+            parts = pieces(box[name], [NEGATIVE, ZERO, POSITIVE]) if signed else _halves(box[name])
+        self.open.extend((box | {name: part}, depth + 1) for part in parts)
+        return centre if promising else None
+
+    def _test(self, box: Box, centre: dict[str, Fraction]) -> tuple[bool, dict[str, float]] | None:
+        """None if a constraint fails on the whole box.
+
+        Otherwise, whether the centre may be a solution, and how much each side adds to the doubt.
+        """
+        middles = {name: rational(value) for name, value in centre.items()}
+        radii = {name: rational(Fraction(side.high)) - middles[name] for name, side in box.items()}
+        at_centre = self._circuit.values({name: arb(middles[name]) for name in box}, arb)
+        on_box = self._circuit.values({name: arb(middles[name]) + arb(0, radii[name]) for name in box}, arb)
+        spreads, promising = dict.fromkeys(box, 0.0), True
+        for part in self._constraints:
+            root = part.polynomial
+            if not _signs(on_box[root]) & part.relation:
+                return None
+            if not _signs(on_box[root]) & ~part.relation:
+                continue
+            if root in self._expanded:
+                change, shares = _taylor_change(*self._expanded[root], middles, radii)
+            else:  # The mean value theorem.
+                shares = {
+                    name: g * arb(0, radii[name]) for name, g in self._circuit.gradient(root, on_box, arb).items()
+                }
+                change = sum(shares.values(), arb(0))
+            if not _signs(at_centre[root] + change) & part.relation:
+                return None
+            if not _signs(at_centre[root]) & part.relation:
+                promising = False
+                for name, share in shares.items():
+                    spreads[name] += float(abs(share).upper() / change.rad()) if change.rad() > 0 else 0
+        return promising, spreads
+
+
+def _taylor_change(
+    expanded: fmpq_mpoly, names: Sequence[str], middles: dict[str, fmpq], radii: dict[str, fmpq]
+) -> tuple[arb, dict[str, arb]]:
+    """A ball around p(x) - p(centre) on the box, from the whole Taylor expansion; and each side's share of it."""
+    sides = zip(names, expanded.context().gens(), strict=True)
+    shifted = expanded.compose(*(middles[name] + radii[name] * x for name, x in sides))
+    change, shares = arb(0), dict.fromkeys(names, arb(0))
+    either, square = arb(0, 1), arb(0.5, 0.5)
+    for powers, coefficient in shifted.terms():
+        if any(powers):
+            size = arb(coefficient)
+            change += size * (either if any(power % 2 for power in powers) else square)
+            for name, power in zip(names, powers, strict=True):
+                shares[name] += abs(size) * power
+    return change, shares
+
+
+def _signs(value: arb) -> Relation:
+    """The signs that a number in this ball may have."""
+    return Relation.GT if value > 0 else Relation.LT if value < 0 else Relation.LE | Relation.GT
+
+
+def _is_bounded(box: Box) -> bool:
+    return all(side.is_bounded for side in box.values())
+
+
+def _middle(side: Interval) -> Fraction:
+    if side.is_bounded:
+        return (Fraction(side.low) + Fraction(side.high)) / 2
+    if isinstance(side.low, Fraction):
+        return side.low + 1 + abs(side.low)
+    return side.high - 1 - abs(side.high) if isinstance(side.high, Fraction) else Fraction(0)
+
+
+def _halves(side: Interval) -> list[Interval]:
+    cut = _middle(side)
+    return pieces(side, [Interval(-math.inf, cut, True, False), Interval(cut, math.inf, True, True)])

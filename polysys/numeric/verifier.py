@@ -1,0 +1,87 @@
+"""Split a system into conjunctions, and give each in turn a local search and some branching."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
+
+import numpy as np
+
+from polysys.algebraic import Point
+from polysys.circuit import Circuit
+from polysys.deadline import Deadline
+from polysys.decision import Answer, Decision, checked
+from polysys.numeric.branching import BoxSearch
+from polysys.numeric.contraction import Contractor
+from polysys.numeric.intervals import LINE
+from polysys.numeric.simplify import simplify
+from polysys.numeric.witness import local_search, roundings
+from polysys.system import All, Constraint, Formula, System
+
+_FIRST_ROUNDS = 4
+_BOXES_PER_TURN = 20
+_MOST_BOXES_PER_TURN = 200
+
+
+def numeric_verifier(system: System, deadline: Deadline) -> Decision:
+    """Both answers are rigorous. Unsat covers the whole space, never just a box."""
+    cases, rng = _cases(system.formula, deadline), np.random.default_rng(0)
+    running: deque[Iterator[Point | None]] = deque()
+    while True:
+        running.extend(_attempts(case, system.variables, rng, deadline) for case in islice(cases, 1))
+        if not running:
+            return Decision(Answer.UNSAT, "every case was refuted in exact or ball arithmetic")
+        attempts = running.popleft()
+        for point in attempts:
+            if point is None:
+                running.append(attempts)
+                break
+            if (decision := checked(system, point, deadline)).answer is Answer.SAT:
+                return decision
+
+
+def _cases(formula: Formula, deadline: Deadline) -> Iterator[list[Constraint]]:
+    """Conjunctions whose union is the formula, less those that contraction refutes part-way."""
+    stack: list[tuple[list[Constraint], list[Formula]]] = [([], [formula])]
+    while stack:
+        chosen, pending = stack.pop()
+        choices = []
+        while pending:
+            deadline.check()
+            part = pending.pop()
+            if isinstance(part, Constraint):
+                chosen.append(part)
+            elif isinstance(part, All):
+                pending.extend(reversed(part.parts))
+            else:
+                choices.append(part)
+        if not choices:
+            yield chosen
+        elif Contractor(chosen, deadline).contract({}, rounds=2) is not None:
+            first, *others = sorted(dict.fromkeys(choices), key=lambda choice: len(choice.parts))
+            stack.extend((list(chosen), [*others, option]) for option in reversed(first.parts))
+
+
+def _attempts(
+    case: list[Constraint], names: Sequence[str], rng: np.random.Generator, deadline: Deadline
+) -> Iterator[Point | None]:
+    """Yield points to check, and None to give up the turn. Ends only if the case has no other solution."""
+    simplified = simplify(case, names, deadline)
+    if simplified is None:
+        return
+    constraints = simplified.constraints
+    contractor = Contractor([*constraints, *simplified.factored], deadline)
+    gone = {names[at] for at, _ in simplified.eliminated}
+    used = [name for name in Circuit((part.polynomial for part in constraints), deadline).variables if name not in gone]
+    box = contractor.contract(dict.fromkeys(used, LINE), _FIRST_ROUNDS)
+    if box is None:
+        return
+    search = BoxSearch(constraints, contractor, box, deadline)
+    for turn in count(1):
+        for _ in range(min(turn * _BOXES_PER_TURN, _MOST_BOXES_PER_TURN)):
+            if (centre := search.step()) is not None:
+                yield from roundings(centre, simplified, names, deadline)
+            if not search.open:
+                return
+        if (near := local_search(constraints, box, rng, deadline)) is not None:
+            yield from roundings(near, simplified, names, deadline)
+        yield None

@@ -1,0 +1,38 @@
+"""Choose a verifier and run it."""
+
+from polysys.deadline import Deadline, OutOfTime
+from polysys.decision import Answer, Decision, Verifier
+from polysys.errors import TooLarge
+from polysys.nlsat import algebraic_verifier
+from polysys.numeric.verifier import numeric_verifier
+from polysys.system import System
+
+_NUMERIC_SHARE = 0.2
+_NUMERIC_SECONDS = 2.0
+
+
+def _numeric_then_algebraic(system: System, deadline: Deadline) -> Decision:
+    """The numeric verifier goes first, briefly, since its refusals rest on no other solver's word."""
+    first = decide(system, "numeric", deadline.within(min(_NUMERIC_SECONDS, _NUMERIC_SHARE * deadline.remaining)))
+    return algebraic_verifier(system, deadline) if first.answer is Answer.UNKNOWN else first
+
+
+VERIFIERS: dict[str, Verifier] = {
+    "both": _numeric_then_algebraic,
+    "algebraic": algebraic_verifier,
+    "numeric": numeric_verifier,
+}
+
+
+def decide(system: System, verifier: str | Verifier = "both", time_limit: float | Deadline = 60.0) -> Decision:
+    """Answer sat with an exactly checked witness, unsat, or unknown, within the time limit."""
+    if isinstance(verifier, str):
+        if verifier not in VERIFIERS:
+            raise ValueError(f"unknown verifier {verifier!r}; choose from {', '.join(VERIFIERS)}")
+        verifier = VERIFIERS[verifier]
+    try:
+        return verifier(system, time_limit if isinstance(time_limit, Deadline) else Deadline(time_limit))
+    except OutOfTime:
+        return Decision(Answer.UNKNOWN, "the time limit was reached")
+    except TooLarge as error:
+        return Decision(Answer.UNKNOWN, str(error))
