@@ -1,0 +1,1 @@
+"""The `exact` method: every critical point, and the optimum as an algebraic number."""

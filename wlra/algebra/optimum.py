@@ -1,0 +1,91 @@
+"""The infimum of the eliminated cost: the least critical value, or a limit at a pole."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from flint import arb, ctx, fmpq, fmpz_mat, fmpz_poly
+
+from polysys import Deadline
+from wlra.algebra.cost import Cost
+from wlra.algebra.elimination import CriticalPoints, Degenerate, Family, critical_points
+from wlra.algebra.minimal_polynomial import minimal_polynomial
+from wlra.algebra.real_points import FIRST_PRECISION, LAST_PRECISION, Kind, RealPoint, real_points
+from wlra.algebra.table import Entry
+
+
+class Candidate(NamedTuple):
+    point: RealPoint
+    pole: int | None
+    """If a row i, the cost is approached as p tends to e_i, and `point.p` is the direction in the other two rows."""
+
+
+class Landscape:
+    """The critical points of a cost, and the limits at its real poles."""
+
+    def __init__(self, cost: Cost, columns: list[list[Entry]], deadline: Deadline) -> None:
+        self._deadline = deadline
+        self._critical = {pole: _critical(part, deadline) for pole, part in [(None, cost), *_limits(cost, columns)]}
+        self._polynomials: dict[int, fmpz_poly] = {}
+        self.complex_points = sum(family.polynomial.degree() for family in self._critical[None].families)
+        self.candidates = self._candidates(FIRST_PRECISION)
+        """By rising cost, as far as the working precision tells."""
+
+    def settle(self) -> tuple[fmpz_poly, list[Candidate]]:
+        """The infimum's minimal polynomial, and every candidate whose cost is exactly the infimum."""
+        precision = FIRST_PRECISION
+        while precision < LAST_PRECISION:
+            least = [one for one in self.candidates if not one.point.cost > self.candidates[0].point.cost]
+            first, *others = [self._polynomial(one) for one in least]
+            if all(other == first for other in others):
+                with ctx.workprec(precision):
+                    hull = least[0].point.cost
+                    for one in least:
+                        hull = hull.union(one.point.cost)
+                    if not first(hull).contains(0):
+                        raise ArithmeticError("the minimal polynomial does not vanish at the optimum")
+                    # A monotone polynomial has one root, so these costs are the same number.
+                    if not others or not first.derivative()(hull).contains(0):
+                        return first, least
+            precision *= 2
+            self.candidates = self._candidates(precision)
+        raise Degenerate(f"{LAST_PRECISION} bits do not tell the least critical values apart")
+
+    def _candidates(self, precision: int) -> list[Candidate]:
+        found = []
+        for pole, critical in self._critical.items():
+            if critical.cost.terms:
+                found += [Candidate(point, pole) for point in real_points(critical, precision, self._deadline)]
+            else:
+                with ctx.workprec(precision):
+                    value = arb(critical.cost.constant)
+                found.append(Candidate(RealPoint(value, Kind.MINIMUM, [1.0] * critical.cost.size, _ANYWHERE), pole))
+        return sorted(found, key=lambda one: one.point.cost.mid())
+
+    def _polynomial(self, candidate: Candidate) -> fmpz_poly:
+        cost, family = self._critical[candidate.pole].cost, candidate.point.family
+        if not cost.terms:
+            return fmpz_poly([-cost.constant.p, cost.constant.q])
+        if id(family) not in self._polynomials:
+            self._polynomials[id(family)] = minimal_polynomial(cost, family, self._deadline)
+        return self._polynomials[id(family)]
+
+
+_ANYWHERE = Family(fmpz_poly([0, 1]), 1, ())
+
+
+def _critical(cost: Cost, deadline: Deadline) -> CriticalPoints:
+    return critical_points(cost, deadline) if cost.terms else CriticalPoints(fmpz_mat(0, 0), cost, [])
+
+
+def _limits(cost: Cost, columns: list[list[Entry]]) -> Iterator[tuple[int, Cost]]:
+    """Columns that miss row i depend, near p = e_i, only on the direction of approach: a two-row instance."""
+    for i in range(cost.size):
+        if any(G[i, i] == 0 for _, G in cost.terms):
+            missing, constant = [], fmpq(0)
+            for column in columns:
+                others = [entry for entry in column if entry.row != i]
+                if len(others) < len(column):
+                    constant += sum(entry.squared_weight * entry.value**2 for entry in others)
+                else:
+                    missing.append([entry._replace(row=entry.row - (entry.row > i)) for entry in others])
+            yield i, Cost.of(missing, 2, 1, constant)
