@@ -109,8 +109,8 @@ def _held_out_errors(problem: Problem, folds: list[Mask], settings: Settings, ce
         method="varpro", seed=settings.seed, starts=settings.starts, time_limit=settings.time_limit / FOLDS
     )
     for held in folds:
-        parts = (part[~held] for part in (problem.rows, problem.columns, problem.values, problem.given))
-        rows, columns, values, given = parts
+        rows, columns = problem.rows[~held], problem.columns[~held]
+        values, given = problem.values[~held], problem.given[~held]
         training = replace(problem, rows=rows, columns=columns, values=values, given=given)
         # The means come from the training cells alone, or the held cells would leak into their own prediction.
         result = solve_centered(training, local, center)

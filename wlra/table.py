@@ -45,8 +45,9 @@ class Table:
 
     def observed(self) -> Entries:
         if isinstance(self.cells, Entries):
-            present = ~np.isnan(self.cells.values)
-            return Entries(*(part[present] for part in self.cells))
+            rows, columns, values = self.cells
+            present = ~np.isnan(values)
+            return Entries(rows[present], columns[present], values[present])
         present = ~np.isnan(self.cells)
         rows, columns = np.nonzero(present)
         return Entries(rows, columns, self.cells[present])

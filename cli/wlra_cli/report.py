@@ -62,7 +62,10 @@ def print_result(instance: "Instance", result: "Result") -> None:
     fields += detail_fields(result.details)
     fields += [("note", note) for note in result.notes if note != NOTE]
     fields.append(("time", f"{result.seconds:.2f} s, {result.nodes:,} nodes, seed {result.seed}"))
-    fields += [("status", result.status), ("", _ADVICE[result.status].format(rank=problem.rank, eps=result.eps))]
+    advice = _ADVICE[result.status].format(rank=problem.rank, eps=result.eps)
+    if not result.lower_bound and result.status not in ("optimal", "exact_fit"):
+        advice = "These are the best factors found. Nothing is proved about how much better a fit could be."
+    fields += [("status", result.status), ("", advice)]
     print_fields(fields)
 
 

@@ -131,10 +131,22 @@ def test_a_wrong_certificate_exits_with_1_and_an_absent_one_with_2():
     assert run("verify a.csv absent.json").exit_code == 2
 
 
+def test_a_damaged_certificate_is_rejected_in_one_line():
+    answer("solve a.csv --weights w.csv -k 1 --method subspace --out fit")
+    whole, rng = Path("fit/certificate.json").read_bytes(), np.random.default_rng(0)
+    for at in rng.integers(len(whole) - 1, size=40):
+        for content in (whole[:at], whole[:at] + whole[at:].replace(whole[at : at + 1], b"!", 1)):
+            Path("damaged.json").write_bytes(content)
+            done = run("verify a.csv damaged.json --weights w.csv")
+            assert (done.exit_code, done.stderr.count("\n")) == (1, 1)
+
+
 def test_a_run_is_resumed_only_on_the_same_data():
     first = answer("solve --rank 2 --eps 0.5 --out fit", *AIR)
-    second = answer("solve --resume fit --out fit --force", *AIR)
+    second = answer("solve --resume fit --out fit", *AIR)
     assert second["rank"] == 2 and second["gap"] <= 1e-4 and second["lower_bound"] >= first["lower_bound"]
+    assert run("solve --resume fit --out fit --method als", *AIR).exit_code == 2
+    assert answer("verify", *AIR, "fit")["lower_bound"] == second["lower_bound"]
     assert "cannot resume" in run("solve a.csv --resume fit").stderr
     assert "rank 2" in run("solve --resume fit --rank 1..2", *AIR).stderr
 

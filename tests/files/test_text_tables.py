@@ -103,6 +103,8 @@ def test_a_bare_matrix_is_all_data(read, rows):
         ("a,b\n17,.5\n12,.2\n31,.7\n", "--no-row-names", {"row_names": False}, [[17, 0.5], [12, 0.2], [31, 0.7]]),
         ("a,b,Month\n7,2,5\n1,3,5\n", "--ignore-columns", {"ignore_columns": "Month"}, [[7, 2], [1, 3]]),
         ("a,a_err\n7,2\n1,3\n", "--sigma-columns", {"columns": "*"}, [[7, 2], [1, 3]]),
+        ("# my data\n400 500\n.5 .2\n", "--header", {"header": True}, [[0.5, 0.2]]),
+        ("id,b\n7,2\n7,3\n", "--row-names", {"row_names": True}, [[2], [3]]),
         ("a,b,plot_id\n7,2,9\n1,3,5\n", "--columns", {"columns": "a,b"}, [[7, 2], [1, 3]]),
         ("a;b\n1,234;5\n2;6\n", "--decimal", {"decimal": "comma"}, [[1.234, 5], [2, 6]]),
         ("a;b\n1,234;5\n2;6\n", "--decimal", {"decimal": "point"}, [[1234, 5], [2, 6]]),
@@ -173,6 +175,14 @@ def test_names_are_kept_as_text_and_never_fitted(read, content, rows, columns):
     table = read(content)
     assert_array_equal(table.dense(), [[5, 7], [6, 2]])
     assert (table.row_labels, table.column_labels) == (rows, columns)
+
+
+def test_a_column_of_nitric_oxide_is_not_a_column_of_row_numbers(read):
+    assert read("NO,O3\n12,30\n7,41\n").column_labels == ("NO", "O3")
+
+
+def test_asking_for_a_header_that_is_commented_costs_no_row(read):
+    assert_array_equal(read("# a b\n5 7\n6 2\n", header=True).dense(), [[5, 7], [6, 2]])
 
 
 def test_a_named_row_with_no_values_is_kept(read):

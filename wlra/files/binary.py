@@ -172,10 +172,9 @@ def narrowed(contents: Contents, layout: Layout, beside: Beside | None, like: Co
     if markers := list(marked_numbers(layout.missing)):
         cells = table.cells.values if isinstance(table.cells, Entries) else table.cells
         cells[np.isin(cells, markers)] = np.nan
+    values, weights = ([], []) if like else choose_columns(table.column_labels, width, range(width), layout, beside)
     if like:
-        values, weights = list(like.used if like.width == width else range(width)), []
-    else:
-        values, weights = choose_columns(table.column_labels, width, range(width), layout, beside)
+        values = list(like.used if like.width == width else range(width))
     if given and beside:
         raise InputError(f"it holds its own {contents.convention}; give --sheet A to read the values alone")
     if beside:

@@ -35,10 +35,14 @@ def split_heading(lines: Lines, spelling: Spelling, layout: Layout, like: Conten
     for row in rest:
         _check_width(row, width)
     commented = None if layout.header is False else _commented_header(lines, first.line, spelling)
-    if layout.header is None:
-        has_header = _is_header(first, rest, width, spelling, like, commented is not None)
-    else:
-        has_header = layout.header
+    has_header = bool(layout.header)
+    # Under a commented header, --header may well mean that one, and must not cost a row of data.
+    if layout.header is None or commented:
+        try:
+            has_header = _is_header(first, rest, width, spelling, like)
+        except InputError:
+            if not layout.header:
+                raise
     header = first if has_header else commented
     if comments := [row.line for row in lines.comments if not header or row.line != header.line]:
         notes.append(f"skipped the comment on line {abridged(comments)}")
@@ -98,9 +102,7 @@ def _commented_header(lines: Lines, first_line: int, spelling: Spelling) -> Row 
     return header
 
 
-def _is_header(
-    first: Row, rest: list[Row], width: int, spelling: Spelling, like: Contents | None, commented: bool
-) -> bool:
+def _is_header(first: Row, rest: list[Row], width: int, spelling: Spelling, like: Contents | None) -> bool:
     numbers = [spelling.number(cell) for cell in first.cells]
     is_text = np.array([number is None for number in numbers])
     is_number = np.array([number is not None and not math.isnan(number) for number in numbers])
@@ -109,7 +111,8 @@ def _is_header(
     sample = rest[: max(20, _SAMPLE_CELLS // width)]
     below = spelling.parse(sample, width)
     if len(first.cells) != width:
-        return not is_number.any() or (len(first.cells) == width - 1 and is_number.all() and below.text[:, 0].all())
+        without_corner = len(first.cells) == width - 1 and is_number.all() and below.text[:, 0].all()
+        return bool(without_corner or not is_number.any())
     numeric = ~below.text.any(axis=0) | (np.isfinite(below.values).sum(axis=0) > below.text.sum(axis=0))
     if not (is_number & numeric).any():
         return bool((is_text & numeric).any() or (is_text.any() and not numeric.any()))
@@ -127,7 +130,7 @@ def _is_header(
             f"line {first.line}, column {column + 1} holds {first.cells[column]!r:.40}, which is not a number; "
             "correct it, or give --header if that line holds column names"
         )
-    if commented or (like and like.table.shape[0] == len(rest) + 1 and set(known or ()).isdisjoint(first.cells)):
+    if like and like.table.shape[0] == len(rest) + 1 and set(known or ()).isdisjoint(first.cells):
         return False
     if not corner and _count_from_zero(first.cells[1:]) and _count_from_zero(labels):  # As pandas writes them.
         return True

@@ -8,8 +8,8 @@ import numpy as np
 from wlra.arrays import Floats
 
 _ID_NAME = re.compile(
-    r"(?i:#|id|idx|index|key|no\.?|nr\.?|row[ _.]?(names?|number)?|names?|label|unnamed: 0|objid|.*[ _.-](id|no\.?))"
-    r"|.*[a-z]I[dD]"
+    r"(?i:#|id|idx|index|key|nr\.?|row[ _.]?(names?|number)?|names?|label|unnamed: 0|objid|.*[ _.-]id)"
+    r"|.*[a-z]I[dD]|(.*[ _.-])?[Nn]o\.?"  # NO is a gas.
 )
 _COORDINATE_NAME = re.compile(
     r"(?i)year|month|day|week|hour|date|time|timestamp|mjd|wavelength|sample|subject|patient|participant|specimen"

@@ -40,7 +40,7 @@ class Grid:
 
     def filled_columns(self) -> list[int]:
         """All but those with neither a name nor a cell, such as a trailing comma leaves."""
-        unfilled = (np.isnan(self.parsed.values) & ~self.parsed.text).all(axis=0)
+        unfilled = np.all(np.isnan(self.parsed.values) & ~self.parsed.text, axis=0)
         return [at for at in range(self.width) if not unfilled[at] or self.name(at) or any(self.spelled(at))]
 
     def holds_words(self, column: int) -> bool:
@@ -49,6 +49,9 @@ class Grid:
         if 2 * len(rows) < len(self.body.rows) or np.isfinite(self.parsed.values[:, column]).any():
             return False
         return not all(suspicion.is_dressed_number(self.body.rows[row].cells[column]) for row in rows[:_SAMPLE_ROWS])
+
+    def is_distinct(self, column: int) -> bool:
+        return len(set(self.spelled(column))) == len(self.body.rows)
 
     def cell(self, row: int, column: int) -> str:
         line, cells = self.body.rows[row]
@@ -87,7 +90,7 @@ def wide_contents(
     worded = {at for at in np.flatnonzero(grid.parsed.text.any(axis=0)).tolist() if at > 0 and grid.holds_words(at)}
     candidates = [column for column in real[len(labels) :] if column not in worded]
     if not labels and layout.row_names is None:
-        labels = [at for at in sorted(worded - set(chosen)) if len(set(grid.spelled(at))) == len(grid.body.rows)][:1]
+        labels = [at for at in sorted(worded - set(chosen)) if grid.is_distinct(at)][:1]
     values, weights = (followed, []) if followed else choose_columns(names, width, candidates, layout, beside)
     grid.check_numbers(values + weights, layout)
     if layout.columns is None and not like:
@@ -147,7 +150,7 @@ def _label_columns(grid: Grid, real: list[int], chosen: set[int], layout: Layout
         unnamed = not labels and grid.body.names is not None and not grid.name(column)
         if column in chosen or not (wordy or unnamed or suspicion.names_an_id(grid.name(column))):
             break
-        if not wordy and _has_fractions(grid, column) and not unnamed:
+        if not (wordy or unnamed) and (_has_fractions(grid, column) or not grid.is_distinct(column)):
             break
         labels.append(column)
     return labels

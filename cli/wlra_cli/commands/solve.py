@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from wlra.result import Result
 
 _MOST_RANKS = 100
+_BOUND_MARGIN = 2e-6
 _PICTURES = (".png", ".svg", ".pdf")
 _SKETCHES = ("gaussian", "countsketch", "srht")
 _METHODS = "auto, als, varpro, spectral, subspace, kernel, sketch, naive, exact or sparse"
@@ -78,12 +79,19 @@ def command(
 
     if solved_as_sparse(file, rank, as_json, out, plot, force, options):
         return
-    resume = _earlier_run(options.pop("resume"), rank)
+    earlier = options.pop("resume")
+    resume = _earlier_run(earlier, rank)
+    in_place = bool(
+        earlier and out and Path(earlier).resolve() in (out.resolve(), (out / "certificate.json").resolve())
+    )
     rank = resume.rank if resume else rank
     chosen = {field.name: options.pop(field.name, None) for field in fields(Settings)}
     settings = Settings(**{name: value for name, value in chosen.items() if value is not None})
     picture = _picture_path(plot, out, isinstance(rank, range))
-    _check_outputs(rank, out, picture, force, [file, *(path for path in options.values() if isinstance(path, Path))])
+    inputs = [file, *(path for path in options.values() if isinstance(path, Path))]
+    _check_outputs(rank, out, picture, force or in_place, inputs)
+    if picture and picture.parent != out:
+        check_writable([picture], force)
     instance = load_instance(file, rank[0] if isinstance(rank, range) else rank, **options)
 
     from wlra.ranks import scan_ranks, solve_centered
@@ -95,6 +103,9 @@ def command(
     else:
         with live_progress() as on_progress:
             result = solve_centered(instance.uncentered, settings, options["center"], on_progress, resume)
+        # A run resumed in place replaces its own files, unless that would lose part of the bound.
+        if resume and in_place and result.lower_bound >= resume.lower_bound * (1 - _BOUND_MARGIN):
+            force = True
         _deliver_result(instance, result, as_json, out, picture, force)
         if out and not as_json:
             _say(f"Check it with: wlra verify {spelled_options([file, out / 'certificate.json'], options)}")
