@@ -9,13 +9,13 @@ import numpy as np
 from wlra.arrays import Floats
 from wlra.errors import CellError, InputError
 from wlra.files.layout import Layout
-from wlra.files.rows import Row, sort_lines
+from wlra.files.rows import Lines, Row, sort_lines, text_lines
 from wlra.files.spelling import Spelling
 from wlra.files.tables import naming, read_rows, read_table
 from wlra.table import Labels, Table
 
 MAX_POINTS = 1500
-_ARRAY_FILES = (".npy", ".npz", ".mat", ".mtx", ".mm")
+_TEXT_OR_SHEET = ("", ".csv", ".tsv", ".txt", ".dat", ".dist", ".phy", ".xlsx", ".xlsm")
 
 
 def pair_name(labels: Labels, i: int, j: int) -> str:
@@ -52,6 +52,8 @@ def _point_names(table: Table, role: str) -> Labels:
     """A triangle may leave its first point out of the rows, and its last out of the columns, or the reverse."""
     rows, columns = table.row_labels, table.column_labels
     for names in (rows or (), columns or ()):
+        if "" in names:
+            raise CellError("a row or column has no name; name it, or leave it out with --skip-lines", role)
         if len(set(names)) < len(names):
             raise CellError(f"the name {max(names, key=names.count)!r} is used for two points", role)
     if not (rows and columns):
@@ -76,17 +78,17 @@ def read_pairs(path: Path, layout: Layout, points: int | None = None) -> Table:
 
     `points` is their number, if known: it tells whether a triangle of error bars has a diagonal.
     """
-    if path.suffix.lower() not in _ARRAY_FILES and not layout.long:
-        rows = read_rows(path, layout)
+    if path.suffix.lower() in _TEXT_OR_SHEET and not layout.long:
+        workbook = sort_lines(read_rows(path, layout)) if path.suffix.lower() in (".xlsx", ".xlsm") else None
         with naming(path):
-            if triangle := _triangle(rows, layout, points):
+            if triangle := _triangle(workbook or text_lines(path, layout), layout, points):
                 return triangle
     return read_table(path, layout)
 
 
-def _triangle(rows: list[Row], layout: Layout, points: int | None) -> Table | None:
+def _triangle(text: Lines, layout: Layout, points: int | None) -> Table | None:
     """None unless each line has one cell more than the last, or each has one fewer."""
-    spelling = Spelling(sort_lines(rows), layout)
+    rows, spelling = text.rows, Spelling(text, layout)
 
     def is_words(row: Row) -> bool:
         return bool(row.cells[-1]) and all(spelling.number(cell) is None for cell in row.cells if cell)
@@ -127,7 +129,7 @@ def _stairs(
     if longest > MAX_POINTS:
         raise InputError(f"{longest:,} points pass the limit of {MAX_POINTS:,}")
     ends = np.array([line[-1] for line in lines if line], dtype=float)
-    n = longest if (longest == points if points else not ends[~np.isnan(ends)].any()) else longest + 1
+    n = longest if (longest == points if points else 2 * (np.abs(ends) > 0).sum() <= len(ends)) else longest + 1
     lines, firsts = lines[-n:], firsts[-n:]
     values = np.full((n, n), np.nan)
     for index, line in enumerate(lines, n - len(lines)):
@@ -141,7 +143,7 @@ def _stairs(
         labels = [before[-1], *firsts]
     if labels and header:
         known = [name for name in header if name in labels]
-        if len(labels) != n or len(known) < n - 1 or known != [name for name in labels if name in known]:
+        if len(labels) != n or len(known) < n - 1 or known != labels[: len(known)]:
             raise InputError(f"the header of a triangle must name its {n} points, in the order of the lines")
     table = Table.of(values if lower else values[::-1, ::-1])
     return replace(table, row_labels=tuple(labels if lower else labels[::-1])) if labels else table

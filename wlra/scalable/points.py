@@ -123,14 +123,16 @@ def _error_bars(sigma: Any, labels: Labels, n: int, first: Indices, second: Indi
 def _search(D: Floats, pairs: _Pairs, dim: int, rng: np.random.Generator, clock: Clock) -> tuple[Floats, bool]:
     """The best layout found, and whether a clearly different one fits as well."""
     found: list[tuple[float, Floats]] = []
-    count = int(np.clip(2e4 / max(len(pairs.first), len(D) * dim * 4), 3, 40))
+    count = int(np.clip(2e4 / max(len(pairs.first), len(D) * dim * 4), 2 if len(pairs.first) > 50 * len(D) else 3, 40))
     for start in itertools.islice(_starts(D, pairs, dim, rng, clock), count):
         points = _refined(start, pairs, clock)
         found.append((float((pairs.residual(points) ** 2).sum()), points))
         if clock.expired:
             break
     least, best = min(found, key=lambda trial: trial[0])
-    equals = [points for cost, points in found if cost <= least * (1 + 1e-9) + 1e-20]
+    # Within three standard deviations, with the noise judged from the best fit.
+    noise = least / max(1, len(pairs.first) - best.size + dim * (dim + 1) // 2)
+    equals = [points for cost, points in found if cost <= least + 9 * noise + 1e-20]
     unmeasured = np.isnan(squareform(D, checks=False))
     return best, any((np.abs(pdist(points) - pdist(best))[unmeasured] > 1e-2).any() for points in equals)
 
@@ -158,10 +160,11 @@ def _completed(D: Floats, pairs: _Pairs, guess: Floats, dim: int, clock: Clock) 
     W = np.zeros((n, n))
     # An error of sigma in d is one of 2 d sigma in its square.
     W[pairs.first, pairs.second] = np.maximum(pairs.weights, 1e-9) / np.maximum(pairs.lengths, 0.05)
+    W = np.minimum(W, 10 * np.median(W[W > 0]))
     W += W.T + np.eye(n) * W.max()
     points = _classical_scaling(guess**2, dim)
     start = np.column_stack([points, np.ones(n), (points**2).sum(axis=1)])
-    fit = descend(Problem.from_arrays(np.where(D < 1e-60, 0, D) ** 2, W, rank=dim + 2), start, clock)
+    fit = descend(Problem.from_arrays(np.where(D < 1e-60, 0, D) ** 2, W, rank=dim + 2), start, clock, tolerance=1e-3)
     squares = np.clip(fit.U @ fit.V, 0, 2 * guess.max() ** 2)
     return (squares + squares.T) / 2
 
@@ -189,7 +192,7 @@ def _refined(points: Floats, pairs: _Pairs, clock: Clock, steps: int = 200) -> F
                 break
             damping *= 10
         points, damping = trial, max(damping / 5, 1e-13 * normal.diagonal().max())
-        if cost - residual @ residual < 1e-12 * cost + 1e-28:
+        if cost - residual @ residual < 1e-10 * cost + 1e-28:
             break
     return points
 
@@ -204,7 +207,7 @@ def _damped_solve(normal: Any, damping: float, downhill: Floats) -> Floats:
 
 def _can_mirror(points: Floats, pairs: _Pairs) -> bool:
     """Whether some point is measured only from a line or plane of others, and so fits as well on its far side."""
-    n, dim = points.shape
+    n = len(points)
     known = np.eye(n, dtype=bool)
     known[pairs.first, pairs.second] = known[pairs.second, pairs.first] = True
     for i in np.flatnonzero(~known.all(axis=1)):

@@ -11,8 +11,8 @@ MAX_SWEEPS = 3000
 RIDGE_SWEEPS = 40
 
 
-def minimise(table: Table, U: Floats, clock: Clock) -> Point:
-    """Sweep from the orthonormal U until the cost stops falling."""
+def minimise(table: Table, U: Floats, clock: Clock, tolerance: float = 0.0) -> Point:
+    """Sweep from the orthonormal U until a sweep gains no more than `tolerance` of the cost."""
     point = eliminate(table, U)
     for _ in range(MAX_SWEEPS):
         if clock.expired:
@@ -22,7 +22,7 @@ def minimise(table: Table, U: Floats, clock: Clock) -> Point:
         U = eliminate(table.transposed, V).V
         orthonormalise(U)
         trial = eliminate(table, U)
-        if not trial.cost < point.cost:
+        if not trial.cost < (1 - tolerance) * point.cost:
             break
         point = trial
     return point

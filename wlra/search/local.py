@@ -48,9 +48,12 @@ def fit_columns(problem: Problem, U: Floats) -> Fit:
     return _priced(problem, np.array(U, dtype=float), V)
 
 
-def descend(problem: Problem, U: Floats, clock: Clock, method: str = "varpro") -> Fit:
-    """One descent from the column space of U, to a point that is stationary up to rounding."""
-    return _sharpened(problem, _descend(problem, _start_at(problem, U), clock, method), clock, method)
+def descend(problem: Problem, U: Floats, clock: Clock, method: str = "varpro", tolerance: float = 0.0) -> Fit:
+    """One descent from the column space of U, to a point that is stationary up to rounding.
+
+    With a `tolerance`, it ends once steps gain less than that share of the cost.
+    """
+    return _sharpened(problem, _descend(problem, _start_at(problem, U), clock, method, tolerance), clock, method)
 
 
 def starts(problem: Problem, method: str, seed: int, clock: Clock) -> Iterator[Fit]:
@@ -135,6 +138,7 @@ def _sharpened(problem: Problem, fit: Fit, clock: Clock, method: str) -> Fit:
 
 
 def _is_exact(problem: Problem, fit: Fit) -> bool:
+    """Stricter than the checker's rule, which takes medians where this takes minima, and needs no sorting."""
     sizes = np.abs(problem.values)
     fitted = fitted_entries(problem.rows, problem.columns, fit.U, np.ascontiguousarray(fit.V.T))
     floors = []
@@ -145,17 +149,17 @@ def _is_exact(problem: Problem, fit: Fit) -> bool:
     return bool((np.abs(problem.values - fitted) <= 1e-10 * np.maximum(sizes, np.minimum(*floors))).all())
 
 
-def _descend(problem: Problem, start: Floats, clock: Clock, method: str) -> Fit:
+def _descend(problem: Problem, start: Floats, clock: Clock, method: str, tolerance: float = 0.0) -> Fit:
     frame = _frame(problem)
     table = frame.table
     if problem.rank >= table.shape[0]:
         return _lifted(problem, frame, np.eye(table.shape[0]), table.matrix(table.values).toarray().T)
     minimise = {"als": als.minimise, "varpro": varpro.minimise}[method]
     with np.errstate(all="ignore"):
-        point = minimise(table, _basis(start), clock)
+        point = minimise(table, _basis(start), clock, tolerance)
         if point.deficient and not clock.expired:
             # The cost jumps up where a column loses a direction, and no derivative shows the way down.
-            point = min(point, minimise(table, _basis(point.U, 1e-4), clock), key=_cost)
+            point = min(point, minimise(table, _basis(point.U, 1e-4), clock, tolerance), key=_cost)
     return _lifted(problem, frame, point.U, point.V)
 
 

@@ -61,6 +61,8 @@ def minimise(table: Table, U: Floats, clock: Clock, tolerance: float = 0.0) -> P
         costs.append(point.cost)
         # Once gains drown in rounding, a few undamped steps still sharpen the gradient.
         quiet = quiet + 1 if gain <= noise else 0
+        if gain < tolerance * point.cost:
+            break
         damping *= 1e-3 if quiet else 0.1
         newton = gain < 1e-3 * point.cost
         if len(costs) > 20 and costs[-20] - point.cost < 1e-9 * point.cost:
