@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx, fmpz
@@ -137,23 +137,24 @@ class Circuit:
 
     def heights(self) -> list[int]:
         """For each root p, an h such that d p has integer coefficients for some d <= 2^h, and |d p|_1 <= 2^h."""
-        denominators: dict[Polynomial, int] = {}
+        # Each part's denominator divides common ** powers[part].
+        common = fmpz(1)
+        powers: dict[Polynomial, int] = {}
         norms: dict[Polynomial, int] = {}
         for node in self.nodes:
             self._deadline.check()
-            denominators[node] = norms[node] = 0
+            powers[node] = norms[node] = 0
             if isinstance(node, Sum):
-                common = fmpz(1)
-                for number in (node.offset, *node.coefficients):
-                    common = common.lcm(number.q)
-                denominators[node] = (common - 1).bit_length() + sum(denominators[part] for part in node.parts)
-                sizes = (_bits(c) + norms[part] for c, part in zip(node.coefficients, node.parts, strict=True))
-                norms[node] = max([_bits(node.offset), *sizes]) + len(node.parts).bit_length()
+                terms = list(zip(node.coefficients, node.parts, strict=True))
+                common = common.lcm(reduce(fmpz.lcm, (c.q for c in node.coefficients), node.offset.q))
+                powers[node] = max([node.offset.q > 1, *((c.q > 1) + powers[part] for c, part in terms)])
+                largest = max([_bits(node.offset), *(_bits(c) + norms[part] for c, part in terms)])
+                norms[node] = largest + len(terms).bit_length()
             elif isinstance(node, Product):
                 for part, power in zip(node.parts, node.exponents, strict=True):
-                    denominators[node] += power * denominators[part]
+                    powers[node] += power * powers[part]
                     norms[node] += power * norms[part]
-        return [denominators[root] + norms[root] for root in self.roots]
+        return [(common - 1).bit_length() * powers[root] + norms[root] for root in self.roots]
 
 
 def _bits(number: fmpq) -> int:

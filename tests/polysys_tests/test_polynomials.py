@@ -26,7 +26,9 @@ def test_values_gradients_and_measures_match_sympy(seed):
     system, expanded = System([constraint(ours, "<")]), sympy.Poly(twin, X, Y)
     assert system.degree == expanded.total_degree()
     assert system.bit_size == int(expanded.max_norm()).bit_length()
-    assert 2 ** circuit.heights()[0] >= expanded.l1_norm()
+    denominator, cleared = sympy.Poly((twin / 3 + sympy.Rational(1, 5)) ** 2 / 7, X, Y).clear_denoms()
+    (height,) = Circuit([(ours * fmpq(1, 3) + fmpq(1, 5)) ** 2 * fmpq(1, 7)]).heights()
+    assert 2**height >= max(denominator, cleared.l1_norm())
 
 
 def test_a_large_system_is_measured_and_evaluated_unexpanded():

@@ -1,0 +1,85 @@
+"""Plot what a sketch loses against its size t, and its time against n at fixed r.
+
+python benchmarks/sketch.py [--out sketch.png] [--seeds 10]
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from wlra_reductions.generators import by_name
+
+from wlra.clock import Clock
+from wlra.problem import Problem
+from wlra.settings import Settings
+from wlra.sketch.method import propose
+from wlra.solver import solve_problem
+
+SIZES = (3, 4, 6, 8, 12, 16, 24, 32, 48)
+LOSS_INSTANCES = ("blocks2-500x500-k1", "columns2-300x1000-k1", "rank2-200x200-k1")
+WIDTHS = (1000, 2000, 4000, 8000, 16000, 32000)
+TIMED_FAMILIES, TIMED_ROWS, TIMED_SIZE = ("blocks2", "columns2", "rank2"), 300, 16
+
+
+def sketch_cost(problem: Problem, settings: Settings) -> float:
+    found = propose(problem, settings, Clock(120))
+    return float(np.sum((problem.W * (problem.A - found.U @ found.V)) ** 2))
+
+
+def plot_loss(axes: Axes, seeds: int) -> None:
+    for name in LOSS_INSTANCES:
+        problem = by_name(name, 0).problem()
+        best = solve_problem(problem, Settings(method="varpro")).cost
+        runs = [[Settings(eps=1e-3, sketch_size=t, seed=seed, starts=2) for seed in range(seeds)] for t in SIZES]
+        excess = np.array([[sketch_cost(problem, settings) / best - 1 for settings in row] for row in runs])
+        (line,) = axes.loglog(SIZES, excess.mean(axis=1), "o-", label=name)
+        axes.fill_between(SIZES, excess.min(axis=1), excess.max(axis=1), color=line.get_color(), alpha=0.15)
+        print(f"{name:22}", *(f"t={t}: {1 + mean:.4f}" for t, mean in zip(SIZES, excess.mean(axis=1), strict=True)))
+    t, k = np.geomspace(SIZES[0], SIZES[-1]), 1
+    axes.loglog(t, k / (t - k - 1), "k--", label="1 + k/(t - k - 1), one sketched side")
+    axes.loglog(t, (1 + k / (t - k - 1)) ** 2 - 1, "k:", label="its square, two sides")
+    axes.set_xticks(SIZES, map(str, SIZES))
+    axes.set_xticks([], minor=True)
+    axes.yaxis.set_major_formatter(lambda excess, _: f"{1 + excess:.10g}")
+    axes.set(xlabel="sketch size t", ylabel="cost / best cost", title=f"Loss: mean and range of {seeds} seeds")
+
+
+def plot_time(axes: Axes) -> None:
+    slowest = 0.0
+    for family in TIMED_FAMILIES:
+        seconds = []
+        for n in WIDTHS:
+            problem = by_name(f"{family}-{TIMED_ROWS}x{n}-k1", 0).problem()
+            started = time.process_time()
+            propose(problem, Settings(eps=0.25, sketch_size=TIMED_SIZE, starts=1), Clock(300))
+            seconds.append(time.process_time() - started)
+        slope = np.polyfit(np.log(WIDTHS), np.log(seconds), 1)[0]
+        axes.loglog(WIDTHS, seconds, "o-", label=f"{family}, slope {slope:.2f}")
+        print(f"{family:9} slope {slope:.2f}", *(f"n={n}: {s:.2f} s" for n, s in zip(WIDTHS, seconds, strict=True)))
+        slowest = max(slowest, seconds[0])
+    axes.loglog(WIDTHS, 2 * slowest * np.array(WIDTHS) / WIDTHS[0], "k--", label="slope 1, the input's size")
+    axes.set_xticks(WIDTHS, map(str, WIDTHS))
+    axes.set_xticks([], minor=True)
+    axes.set(xlabel="columns n", ylabel="CPU seconds", title=f"Time: m = {TIMED_ROWS}, r = 2, k = 1, t = {TIMED_SIZE}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("sketch.png"))
+    parser.add_argument("--seeds", type=int, default=10)
+    arguments = parser.parse_args()
+    figure = Figure(figsize=(11, 4.5), layout="constrained")
+    loss, timing = figure.subplots(1, 2)
+    plot_loss(loss, arguments.seeds)
+    plot_time(timing)
+    for axes in (loss, timing):
+        axes.legend(fontsize="small")
+        axes.grid(alpha=0.3)
+    figure.savefig(arguments.out, dpi=90)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+"""`wlra system`: write the question "can the cost be at most C?" as a polynomial system."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import click
+
+from wlra_cli.options import FILE, instance_options, load_problem
+from wlra_cli.output import BadInput, check_writable, force_option, json_option, print_fields, print_json, write_file
+
+SKETCH_EPS = 0.25
+
+
+@click.command("system")
+@click.argument("file", type=FILE)
+@click.option("--rank", type=int, help="k. An .npz file may hold it instead.")
+@click.option("--builder", type=click.Choice(["naive", "eliminated", "sketch"]), default="naive", show_default=True)
+@click.option("--cost", type=float, required=True, help="C, read as an exact decimal of up to 15 digits.")
+@click.option("--sketch-size", type=int, help="t for the sketch; by default it follows from the rank and --eps.")
+@click.option("--eps", type=float, default=SKETCH_EPS, show_default=True, help="What the sketch may lose.")
+@click.option("--seed", type=int, default=0, show_default=True, help="Seed of the sketch.")
+@click.option("--out", type=FILE, help="Write SMT-LIB here, or LaTeX if the name ends in .tex.")
+@force_option
+@json_option
+@instance_options
+def command(
+    file: Path,
+    rank: int | None,
+    builder: str,
+    cost: float,
+    sketch_size: int | None,
+    eps: float,
+    seed: int,
+    out: Path | None,
+    force: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Write "can the cost be at most C?" as a polynomial system."""
+    from polysys import TooLarge, write_smtlib
+    from wlra.algebra.table import Core, decimal
+    from wlra.settings import Settings
+    from wlra.sketch import builders
+    from wlra.sketch.cases import Structure
+    from wlra.sketch.guess import sketched
+
+    if not math.isfinite(cost):
+        raise BadInput(f"--cost must be a finite number, but is {cost}")
+    if sketch_size is not None and builder != "sketch":
+        raise BadInput("--sketch-size needs --builder sketch")
+    settings = Settings(eps=eps, seed=seed, sketch_size=sketch_size)
+    check_writable([out] if out else [], force)
+    problem = load_problem(file, rank, **options)
+    fields: dict[str, Any] = {"builder": builder}
+    try:
+        if builder == "sketch":
+            structure = Structure.of(problem)
+            t = structure.size(problem.rank, settings.eps, settings.sketch_size)
+            formulation = sketched(problem, structure, t, seed=settings.seed)
+            fields |= {"sketch_case": structure.case.value, "sketch_size": t, "seed": seed}
+        else:
+            formulation = builders.naive(problem) if builder == "naive" else builders.eliminated(Core.of(problem))
+        system = formulation.system(decimal(cost))
+        if out and out.suffix == ".tex":
+            from polysys.symbolic import to_latex
+
+            write_file(out, to_latex(system), force)
+        elif out:
+            how = ", ".join(f"{name} {value}" for name, value in fields.items())
+            question = f"Is there a matrix U V of rank {problem.rank} with {problem.convention.objective} <= {cost!r}?"
+            write_file(out, write_smtlib(system, f"{question}\nWritten by wlra system: {how}."), force)
+    except TooLarge as error:
+        raise BadInput(str(error)) from None
+    fields |= {
+        "variables": len(system.variables),
+        "degree": system.degree,
+        "constraints": len(system.constraints),
+        "bit_size": system.bit_size,
+    }
+    if as_json:
+        print_json(fields)
+    else:
+        print_fields((name.replace("_", " "), value) for name, value in fields.items())

@@ -1,0 +1,76 @@
+import json
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from structured_instances import structured
+from wlra_cli.main import main
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.csv").write_text("1,1.1\n1,-1\n")
+    (tmp_path / "l.csv").write_text("2,1\n1,2\n")
+    blocks = structured("blocks", 20, 30)
+    np.savez("blocks.npz", A=blocks.A, W=blocks.W, k=1)
+    return tmp_path
+
+
+def run(line):
+    return CliRunner().invoke(main, line.split())
+
+
+@pytest.mark.parametrize(("builder", "variables", "degree"), [("naive", 4, 4), ("eliminated", 1, 4)])
+def test_a_written_system_is_decided(builder, variables, degree):
+    for cost, answer in ((2.2, "unsat"), (2.3, "sat")):
+        written = run(
+            f"system a.csv --inverse-variance l.csv --rank 1 --builder {builder} --cost {cost} --out {cost}.smt2 --json"
+        )
+        fields = json.loads(written.stdout)
+        assert (fields["variables"], fields["degree"]) == (variables, degree) and fields["constraints"] > 0
+        lines = run(f"decide {cost}.smt2 --verifier algebraic").stdout.splitlines()
+        assert lines[0] == answer and len(lines) == 2 + variables * (answer == "sat")
+
+
+def test_inspect_counts_the_unknowns_that_system_writes(folder):
+    seen = json.loads(run("inspect blocks.npz --sketch-size 3 --json").stdout)
+    written = json.loads(run("system blocks.npz --builder sketch --sketch-size 3 --cost 1 --out s.smt2 --json").stdout)
+    assert (seen["distinct_rows"], seen["distinct_columns"], seen["weight_rank"]) == (2, 2, 2)
+    assert (
+        seen["unknowns"]["sketch"] == written["variables"] == (folder / "s.smt2").read_text().count("declare-fun") == 12
+    )
+    assert set(seen["refusals"]) == {"naive", "exact"}
+    assert seen["auto"] in run("inspect blocks.npz").stdout.splitlines()[-1]
+
+
+def test_latex_is_written_and_nothing_is_replaced_unasked(folder):
+    line = "system a.csv --rank 1 --cost 1 --out s.tex"
+    assert run(line).exit_code == 0 and "u_{1 1}" in (folder / "s.tex").read_text()
+    assert run(line).exit_code == 2 and run(line + " --force").exit_code == 0
+
+
+def test_a_file_saved_on_windows_and_an_irrational_witness(folder):
+    (folder / "r.smt2").write_bytes(
+        b"\xef\xbb\xbf(declare-const x Real)\r\n(assert (= (* x x) 2)) ; root\r\n(assert (< x 0))\r\n"
+    )
+    assert json.loads(run("decide r.smt2 --json").stdout)["witness"] == {"x": "(root-obj (+ (* 1 (^ x 2)) (- 2)) 1)"}
+    assert run("decide r.smt2 --time-limit 1e-9").stdout.startswith("unknown\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("decide bad.smt2", "bad.smt2: line 2: 'y' is not declared"),
+        ("decide blocks.npz", "not UTF-8"),
+        ("decide absent.smt2", "No such file"),
+        ("decide bad.smt2 --time-limit nan", "positive"),
+        ("system a.csv --rank 1 --cost inf", "finite"),
+        ("system a.csv --rank 1 --cost 1 --sketch-size 3", "--builder sketch"),
+        ("system blocks.npz --builder sketch --cost 1 --eps 1e-9", "unknowns"),
+    ],
+)
+def test_bad_input_gets_one_line(folder, line, cause):
+    (folder / "bad.smt2").write_text("(declare-const x Real)\n(assert (> y 0))\n")
+    result = run(line)
+    assert result.exit_code == 2 and cause in result.stderr.splitlines()[-1]

@@ -1,0 +1,131 @@
+import math
+
+import numpy as np
+import pytest
+from structured_instances import FAMILIES, structured, true_cost
+
+from wlra.clock import Clock
+from wlra.errors import InputError, MethodRefused
+from wlra.problem import Convention, Problem
+from wlra.settings import METHODS, Settings
+from wlra.sketch import method, naive
+from wlra.sketch.cases import Structure
+from wlra.sketch.compression import compress
+from wlra.sketch.low_rank import GuessSearch
+from wlra.sketch.sizes import draw, loss_factor, search_eps, sketch_size
+from wlra.solver import solve_problem
+
+
+def proved(problem, eps):
+    result = solve_problem(problem, Settings(eps=eps))
+    assert result.status == "optimal"
+    return result
+
+
+@pytest.mark.parametrize(("k", "eps", "sides"), [(1, 0.25, 1), (1, 0.25, 2), (3, 1.0, 2), (2, 1e-4, 1)])
+def test_the_size_is_the_least_that_keeps_the_promise(k, eps, sides):
+    t = sketch_size(k, eps, sides)
+    promised, one_less = (loss_factor(k, size, sides, 0.9) * (1 + search_eps(eps)) for size in (t, t - 1))
+    assert promised <= 1 + eps + 1e-12 < one_less
+    assert sketch_size(k, eps, sides, confidence=0.99) > t
+
+
+def test_the_best_sketched_cost_keeps_to_the_promised_loss():
+    # With equal weights both optima come from an SVD, and a flat spectrum after the first value is the hard case.
+    rng = np.random.default_rng(0)
+    problem = Problem.from_arrays(100 * np.outer(*rng.standard_normal((2, 80))) + rng.standard_normal((80, 80)), rank=1)
+    structure, ratios = Structure.of(problem), []
+    for _ in range(200):
+        compressed = compress(problem, structure, 6, "gaussian", rng)
+        tails = [np.sum(np.linalg.svd(A, compute_uv=False)[1:] ** 2) for A in (compressed.small.A, problem.A)]
+        ratios.append((compressed.offset + tails[0]) / tails[1])
+    assert min(ratios) >= 1
+    assert 1.1 < np.mean(ratios) <= loss_factor(1, 6, 2, confidence=0)
+    assert np.quantile(ratios, 0.9) <= loss_factor(1, 6, 2, confidence=0.9)
+
+
+@pytest.mark.parametrize("family", FAMILIES[:3])
+def test_a_sketch_is_within_eps_and_its_bound_is_marked_as_probable(family):
+    problem = structured(family, 120, 150)
+    found, best = method.propose(problem, Settings(eps=0.5), Clock()), proved(problem, 0.1)
+    cost, fields = true_cost(problem, found.U, found.V), found.details
+    assert best.cost < cost <= 1.5 * fields["probable_lower_bound"] <= 1.5 * best.cost
+    assert fields["confidence"] == 0.9 and "verifier_lower_bound" not in fields
+    assert {step["answer"] for step in fields["binary_search"]} == {"sat", "unsat"}
+
+
+def test_only_a_large_enough_gaussian_sketch_gives_a_probable_bound():
+    problem = structured("blocks", 40, 40)
+    for settings in (Settings(eps=0.5, sketch_size=2), Settings(eps=0.5, sketch_size=8, sketch="countsketch")):
+        assert not any("bound" in name for name in method.propose(problem, settings, Clock()).details)
+    with pytest.raises(InputError, match="at least the rank"):
+        method.propose(structured("blocks", 40, 40, k=2), Settings(sketch_size=1), Clock())
+
+
+@pytest.mark.parametrize("family", ["blocks", "columns"])
+def test_one_sketched_system_is_decided_alike_by_all_three_verifiers(family):
+    problem, settings = structured(family, 200 if family == "blocks" else 3, 200), Settings(eps=1, sketch_size=1)
+    costs = []
+    for verifier in ("subspace", "algebraic", "numeric"):
+        found = method.propose(problem, settings, Clock(), verifier=verifier)
+        trace, cost = found.details["binary_search"], true_cost(problem, found.U, found.V)
+        costs.append((max(step["cost"] for step in trace if step["answer"] == "unsat"), cost))
+        assert cost <= 1.1 * costs[-1][0]
+    assert max(refused for refused, _ in costs) < min(reached for _, reached in costs)
+    with pytest.raises(MethodRefused, match="subspace verifier"):
+        method.propose(structured("blocks", 40, 40), Settings(sketch_size=5), Clock(), verifier="algebraic")
+
+
+def test_the_gradient_over_the_guesses_matches_differences():
+    rng = np.random.default_rng(0)
+    search = GuessSearch(structured("low rank", 9, 11, k=2), draw("gaussian", 5, 9, rng))
+    P, step = rng.standard_normal((2, 5, 2)), 1e-6 * rng.standard_normal((2, 5, 2))
+    difference = search.cost_and_gradient(P + step)[0] - search.cost_and_gradient(P - step)[0]
+    assert 2 * np.vdot(search.cost_and_gradient(P)[1], step) == pytest.approx(difference, rel=1e-5)
+
+
+def test_weights_of_low_rank_get_good_factors_and_no_bound():
+    problem = structured("low rank", 60, 70)
+    found = method.propose(problem, Settings(sketch_size=16, starts=2), Clock())
+    assert true_cost(problem, found.U, found.V) <= 1.15 * solve_problem(problem, Settings(method="varpro")).cost
+    assert found.details == {"sketch_case": "low rank", "sketch_size": 16, "unknowns": 32}
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_every_method_agrees_with_the_proved_optimum(name):
+    # The other local minimum costs 131.69.
+    problem = Problem.from_arrays(np.array([[1.0, 2], [3, 4], [5, 7]]), np.array([[1.0, 5], [1, 1], [3, 1]]), rank=1)
+    best, result = proved(problem, 1e-6), solve_problem(problem, Settings(method=name, eps=0.05, polish=False))
+    assert best.cost == pytest.approx(0.191378, rel=1e-5)
+    assert best.lower_bound <= true_cost(problem, result.U, result.V) <= best.cost * 1.05
+    assert max(result.lower_bound, result.details.get("verifier_lower_bound", 0)) <= best.cost
+    assert best.lower_bound <= result.details.get("optimum", best.cost) <= best.cost * (1 + 1e-12)
+
+
+@pytest.mark.parametrize(("n", "builder"), [(2, "naive"), (4, "eliminated")])
+def test_naive_brackets_the_optimum(n, builder):
+    A, L = np.array([[1, 1.1, 0, 0], [1, -1, 0, 0]]), np.array([[2.0, 1, 1, 1], [1, 2, 1, 1]])
+    problem = Problem.from_arrays(A[:, :n], L[:, :n], rank=1, convention=Convention.INVERSE_VARIANCE)
+    found = naive.propose(problem, Settings(eps=0.05), Clock())
+    refused = found.details["verifier_lower_bound"]
+    assert found.details["builder"] == builder
+    assert refused <= 2.26913193774 <= true_cost(problem, found.U, found.V) <= refused * 1.05
+
+
+def test_naive_follows_a_zero_infimum_down():
+    problem = Problem.from_arrays(np.array([[1, math.nan], [0, 1]]), rank=1)
+    found = naive.propose(problem, Settings(), Clock())
+    assert found.details["verifier_lower_bound"] == 0 and true_cost(problem, found.U, found.V) < 1e-25
+
+
+def test_naive_refuses_a_large_system():
+    with pytest.raises(MethodRefused, match=r"8 unknowns.*method auto"):
+        naive.propose(structured("blocks", 4, 4), Settings(), Clock())
+
+
+@pytest.mark.parametrize(("propose", "family"), [(naive.propose, "rows"), *((method.propose, f) for f in FAMILIES)])
+def test_with_no_time_there_are_still_factors(propose, family):
+    problem = structured(family, *((2, 2) if propose is naive.propose else (30, 30)))
+    found = propose(problem, Settings(sketch_size=5), Clock(0))
+    assert true_cost(problem, found.U, found.V) <= np.sum((problem.W * problem.A) ** 2)
+    assert not any(value for name, value in found.details.items() if "bound" in name)

@@ -1,0 +1,98 @@
+"""The guess-a-sketch formulations, whose unknowns do not grow with the table."""
+
+from collections.abc import Mapping
+from functools import partial
+from itertools import chain
+
+import numpy as np
+from flint import fmpq
+
+from polysys import Polynomial, common_denominator, linear, total
+from polysys.polynomial import Variable, polynomial
+from wlra.algebra.table import Core, decimal, exact_columns
+from wlra.problem import Problem
+from wlra.sketch.builders import eliminated, naive, require_buildable
+from wlra.sketch.cases import Case, Structure
+from wlra.sketch.compression import Compressed, compress
+from wlra.sketch.formulation import Chart, Factors, Formulation
+from wlra.sketch.low_rank import Regressions
+from wlra.sketch.matrices import determinant, dot, names, read, solve_cleared, unknowns
+from wlra.sketch.sizes import draw
+
+
+def sketched(problem: Problem, structure: Structure, t: int, kind: str = "gaussian", seed: int = 0) -> Formulation:
+    rng, count = np.random.default_rng(seed), structure.unknowns(problem.rank, t)
+    require_buildable("sketched", count, 10 * count, 4)
+    if structure.case is Case.LOW_RANK:
+        return _low_rank(problem, count, t, kind, rng)
+    return from_compressed(compress(problem, structure, t, kind, rng), structure.case, count)
+
+
+def from_compressed(compressed: Compressed, case: Case, count: int = 0) -> Formulation:
+    """With classes on both sides, a quartic. With classes on one, the other factor is eliminated.
+
+    A class with fewer than t members leaves some guesses without effect. They are declared all the same, up to `count`.
+    """
+    small = compressed.small
+    inner = naive(small) if case is Case.BLOCKS else eliminated(Core.upright(small))
+
+    def factors(chart: Chart, point: Mapping[str, float]) -> Factors:
+        return compressed.lift(*chart.factors(point))
+
+    offset = decimal(compressed.offset)
+    charts = [
+        chart._replace(numerator=chart.numerator + chart.denominator * offset, factors=partial(factors, chart))
+        for chart in inner.charts
+    ]
+    idle = [f"idle_{index + 1}" for index in range(count - len(inner.variables))]
+    return Formulation([*inner.variables, *idle], charts, inner.domain)
+
+
+def _low_rank(problem: Problem, count: int, t: int, kind: str, rng: np.random.Generator) -> Formulation:
+    """V is rational in the P_a = S D_a U, and U in the Q_b = (V D_b T)', with one determinant a column and a row."""
+    (m, n), k = problem.shape, problem.rank
+    operands = len(problem.values) * k * (k + 1) + (m + n) * (count // 2 + 8 * k * k * 2**k)
+    require_buildable("sketched", count, operands, 4 * k * (m + n))
+    of_columns = Regressions.of(problem.A, problem.W, draw(kind, t, m, rng))
+    of_rows = Regressions.of(problem.A.T, problem.W.T, draw(kind, t, n, rng))
+    P = [unknowns(f"p_{a + 1}", t, k) for a in range(of_columns.basis.shape[1])]
+    Q = [unknowns(f"q_{b + 1}", t, k) for b in range(of_rows.basis.shape[1])]
+    (V, below_v), (U, below_u) = _cleared_solutions(of_columns, P), _cleared_solutions(of_rows, Q)
+    below, span = below_u * below_v, range(k)
+
+    # sum W^2 (A below - u.v)^2, with the sums over i taken first so that a cell costs coefficients and no products.
+    outer = [[[a * b for b in u] for a in u] for u in U]
+    energy, cross, square = fmpq(0), [], []
+    for v, column in zip(V, exact_columns(problem), strict=True):
+        energy += sum(squared * value**2 for _, value, squared in column)
+        cross.append(dot(v, [linear((squared * value, U[i][a]) for i, value, squared in column) for a in span]))
+        gram = [[linear((squared, outer[i][a][b]) for i, _, squared in column) for b in span] for a in span]
+        square.append(dot(v, [dot(row, v) for row in gram]))
+    numerator = below**2 * energy - below * total(cross) * 2 + total(square)
+
+    def factors(point: Mapping[str, float]) -> Factors:
+        guessed_p, guessed_q = (np.array([read(matrix, point) for matrix in side]) for side in (P, Q))
+        return of_rows.solve(guessed_q), of_columns.solve(guessed_p).T
+
+    return Formulation(
+        list(chain.from_iterable(map(names, P + Q))), [Chart(numerator, below**2, factors, has_poles=True)]
+    )
+
+
+def _cleared_solutions(
+    regressions: Regressions, P: list[list[list[Variable]]]
+) -> tuple[list[list[Polynomial]], Polynomial]:
+    """The solutions of the sketched regressions, times their common denominator; and that denominator."""
+    span = range(len(P[0][0]))
+    pairs = [(a, b) for a in range(len(P)) for b in range(len(P))]
+    columns = [list(zip(*matrix, strict=True)) for matrix in P]
+    products = {(a, b): [[dot(left, right) for right in columns[b]] for left in columns[a]] for a, b in pairs}
+    solutions, determinants = [], []
+    for mix, target in zip(regressions.mixes, regressions.targets, strict=True):
+        c, y = list(map(decimal, mix)), list(map(decimal, target))
+        G = [[linear((c[a] * c[b], products[a, b][i][j]) for a, b in pairs) for j in span] for i in span]
+        side = [linear((c[a], linear(zip(y, columns[a][i], strict=True))) for a in range(len(P))) for i in span]
+        solutions.append(solve_cleared(G, side))
+        determinants.append(determinant(G) if mix.any() else polynomial(1))  # An empty column gets v = 0.
+    common, others = common_denominator(determinants)
+    return [[entry * other for entry in solution] for solution, other in zip(solutions, others, strict=True)], common
