@@ -1,24 +1,26 @@
-"""A largest biclique from the general WLRA solver, which is told nothing of the graph."""
+"""A largest biclique from the general WLRA solver, which sees only matrices and factors."""
 
 import itertools
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from wlra.solver import solve_problem
 
 from wlra.arrays import Floats
+from wlra.certificate import Certificate
+from wlra.check.ball import Ball
+from wlra.check.fit import price
 from wlra.clock import Clock
 from wlra.problem import Problem
-from wlra.result import Progress
-from wlra.search.local import starts
+from wlra.proof import Parts
+from wlra.search.local import Fit, descend, starts
 from wlra.settings import Settings
+from wlra.solver import solve_problem
 from wlra_reductions.graph import Biclique, Graph
 from wlra_reductions.meb import biclique_instance, exact_penalty, most_biclique_edges, round_factors, safe_penalty
 
 STARTS_PER_PENALTY = 60
-# A penalty is large enough once no cost seen lies more than this below D. Any value under 1 leaves room for a proof.
-SLACK = 0.5
+# A penalty is large enough once no cost seen lies more than this below D, which leaves the proof a gap of nearly 1.
+SLACK = 0.05
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,10 @@ def solve_biclique(
     time_limit: float = 60.0,
     seed: int = 0,
     penalty: float | None = None,
-    on_progress: Callable[[Progress], None] | None = None,
 ) -> Answer:
     """Find a biclique by rounding, and prove it largest if time allows.
 
-    Small penalties are far easier to solve, so unless one is given, double it until OPT comes close to D.
+    Local search does best at small penalties, so unless one is given, double it from 2 until OPT comes close to D.
     """
     Settings(time_limit=time_limit, seed=seed)
     weight = 2.0 if penalty is None else exact_penalty(graph, penalty)
@@ -76,12 +77,13 @@ def solve_biclique(
     for attempt in itertools.count(seed):
         problem = biclique_instance(core, weight).problem()
         with clock.catching_interrupt():
-            cost = _local_search(problem, best, attempt, clock.share(0.2))
+            fit = _local_search(problem, best, attempt, clock.share(0.2))
         if best.left_out == 0 or clock.expired:
             break
-        if cost >= best.left_out - SLACK or weight >= last_weight:
-            settings = Settings(eps=_coarsest_eps(cost, best.left_out), time_limit=clock.remaining or 1e-3, seed=seed)
-            result = solve_problem(problem, settings, on_progress)
+        if fit.cost >= best.left_out - SLACK or weight >= last_weight:
+            eps = _coarsest_eps(fit.cost, best.left_out)
+            settings = Settings(eps=eps, time_limit=clock.remaining or 1e-3, seed=seed)
+            result = solve_problem(problem, settings, resume=_starting_from(problem, fit))
             best.offer(result.U, result.V)
             bound, interrupted = max(bound, (result.lower_bound, weight)), result.status == "interrupted"
             settled = most_biclique_edges(core, bound[0]) == best.biclique.edges
@@ -93,13 +95,22 @@ def solve_biclique(
     return Answer(biclique, most_biclique_edges(graph, bound[0]), *bound, interrupted or clock.interrupted)
 
 
-def _local_search(problem: Problem, best: _Incumbent, seed: int, clock: Clock) -> float:
-    """Round every start, and return the least cost."""
-    costs = []
+def _local_search(problem: Problem, best: _Incumbent, seed: int, clock: Clock) -> Fit:
+    """Round every start, then descend from the best biclique too, and return the cheapest fit."""
+    fits = []
     for fit in itertools.islice(starts(problem, "varpro", seed, clock), STARTS_PER_PENALTY):
         best.offer(fit.U, fit.V)
-        costs.append(fit.cost)
-    return min(*costs, best.left_out)
+        fits.append(fit)
+    indicator = np.zeros((problem.shape[0], 1))
+    indicator[list(best.biclique.left)] = 1
+    fits.append(descend(problem, indicator, clock))
+    return min(fits, key=lambda fit: fit.cost)
+
+
+def _starting_from(problem: Problem, fit: Fit) -> Certificate:
+    """A certificate that proves nothing, and hands the solver these factors."""
+    cost = price(problem, fit.U, fit.V, Ball).cost
+    return Certificate(problem.digest, problem.rank, 0.0, cost, fit.U, fit.V, Parts()).sealed()
 
 
 def _coarsest_eps(cost: float, left_out: int) -> float:

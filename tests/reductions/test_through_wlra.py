@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from biclique_oracles import brute_force_edges, every_graph, seeded_graphs
-from wlra.solver import solve_problem
 from wlra_reductions import through_wlra
 from wlra_reductions.enumeration import largest_biclique
 from wlra_reductions.generators import random_graph
@@ -12,6 +11,7 @@ from wlra_reductions.meb import biclique_instance, round_factors
 from wlra_reductions.through_wlra import solve_biclique
 
 from wlra.settings import Settings
+from wlra.solver import solve_problem
 
 
 def test_small_graphs_are_proved():
@@ -37,7 +37,7 @@ def test_too_small_a_penalty_proves_nothing_false():
 
 
 def test_proved_rests_on_the_lower_bound_and_not_on_the_status(monkeypatch):
-    def one_short(problem, settings, on_progress):
+    def one_short(problem, settings, resume):
         return replace(solve_problem(problem, settings), lower_bound=1.0)
 
     monkeypatch.setattr(through_wlra, "solve_problem", one_short)

@@ -2,16 +2,18 @@
 
 import io
 import math
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import Circle
 
 from wlra.arrays import Floats
 from wlra_cli.comparison.landscape import costs_at, from_disc, has_landscape, to_disc
 from wlra_cli.comparison.rows import Study
-from wlra_cli.comparison.runs import HEURISTICS
+from wlra_cli.comparison.runs import HEURISTICS, SVD
 from wlra_cli.output import printable
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -29,13 +31,13 @@ def figure_bytes(figure: Figure, suffix: str) -> bytes:
 def comparison_figure(studies: list[Study], methods: list[str]) -> Figure:
     panels = [
         (draw, study)
-        for study in studies
+        for study in sorted(studies, key=lambda study: not has_landscape(study.problem))  # Pairs share a row.
         if any(study.runs[method].outcomes for method in methods if method in study.runs)
         for draw in ([_draw_costs, _draw_landscape] if has_landscape(study.problem) else [_draw_costs])
     ]
     columns = max(1, min(len(panels), 2 if len(panels) <= 6 else 4))
     rows = max(1, math.ceil(len(panels) / columns))
-    figure = Figure(figsize=(5.2 * columns, 4 * rows), layout="constrained")
+    figure = Figure(figsize=(5.2 * columns, 4.2 * rows), layout=ConstrainedLayoutEngine(h_pad=0.12, w_pad=0.1))
     for position, (draw, study) in enumerate(panels, 1):
         axes = figure.add_subplot(rows, columns, position)
         axes.spines[["top", "right"]].set_visible(False)
@@ -52,14 +54,25 @@ def _title(axes: Axes, study: Study, subject: str) -> None:
 def _draw_costs(axes: Axes, study: Study, methods: list[str]) -> None:
     """One column for each method, holding its starts in order of cost."""
     floor = min((o.cost for run in study.runs.values() for o in run.outcomes if o.cost > 0), default=1.0) / 10
+    others = [o.cost for method in methods if method != SVD for o in study.runs[method].outcomes]
     labels, highest = [], floor
     for position, method in enumerate(methods):
         outcomes = study.runs[method].outcomes
         costs = np.maximum(np.sort([outcome.cost for outcome in outcomes]), floor)
         offsets = np.linspace(-0.38, 0.38, len(costs)) if len(costs) > 1 else np.zeros(1)
         colour, marker = STYLES.get(method, _OTHER_STYLE)
-        axes.plot(position + offsets, costs, marker, color=colour, markersize=3 if len(costs) > 1 else 6, zorder=3)
         labels.append(f"{method}\n{sum(study.reached(outcomes))} of {len(outcomes)}")
+        if method == SVD and others and _would_flatten(costs[0], others, study):
+            place: dict[str, Any] = {
+                "xycoords": ("data", "axes fraction"),
+                "ha": "center",
+                "va": "top",
+                "color": colour,
+            }
+            arrow = {"arrowstyle": "->", "color": colour}
+            axes.annotate(f"{costs[0]:.4g}\noff scale", (position, 1), (position, 0.88), arrowprops=arrow, **place)
+            continue
+        axes.plot(position + offsets, costs, marker, color=colour, markersize=3 if len(costs) > 1 else 6, zorder=3)
         highest = max(highest, costs[-1])
 
     if study.fits_exactly:
@@ -74,6 +87,12 @@ def _draw_costs(axes: Axes, study: Study, methods: list[str]) -> None:
     axes.set_xticks(range(len(methods)), labels)
     axes.set_xlim(-0.6, len(methods) - 0.4)
     _title(axes, study, "starts that reach the " + ("optimum" if study.proved else "best cost"))
+
+
+def _would_flatten(cost: float, others: list[float], study: Study) -> bool:
+    """Whether an axis that reached `cost` would hide the differences among the others."""
+    spread = max(others) - study.best_cost
+    return cost - study.best_cost > 5 * spread > 5 * study.eps * study.best_cost and not study.fits_exactly
 
 
 def _cost_axis(axes: Axes, lowest: float, highest: float) -> None:
@@ -99,7 +118,12 @@ def _draw_landscape(axes: Axes, study: Study, methods: list[str]) -> None:
         if method in methods:
             costs, _, directions = zip(*study.runs[method].outcomes, strict=True)
             colour, marker = STYLES[method]
-            style = {"markersize": size, "markerfacecolor": "none", "markeredgewidth": 1.2, "clip_on": False}
+            style: dict[str, Any] = {
+                "markersize": size,
+                "markerfacecolor": "none",
+                "markeredgewidth": 1.2,
+                "clip_on": False,
+            }
             axes.plot(*positions(list(directions), list(costs)), marker, color=colour, label=f"{method} ends", **style)
     best = min((outcome for run in study.runs.values() for outcome in run.outcomes), key=lambda outcome: outcome.cost)
     label = "optimum" if study.proved else "best found"
@@ -124,14 +148,16 @@ def _draw_surface(axes: Axes, study: Study, samples: int) -> None:
     radii, angles = np.meshgrid(np.linspace(0, 1, steps), np.linspace(0, 2 * np.pi, 4 * steps + 1))
     x, y = radii * np.cos(angles), radii * np.sin(angles)
     costs = costs_at(study.problem, from_disc(np.column_stack([x.ravel(), y.ravel()]))).reshape(x.shape)
-    # Bands of equal area show every valley, however uneven the costs.
+    # Bands at quantiles show every valley, however uneven the costs.
     levels = np.unique(np.quantile(costs, np.linspace(0, 1, 17) ** 1.5))
     if len(levels) > 1:
         ranks = np.interp(costs, levels, np.arange(len(levels)))
         bands = axes.contourf(x, y, ranks, np.arange(len(levels)), cmap="Greys", vmin=-1, vmax=1.5 * len(levels))
         axes.contour(x, y, ranks, np.arange(len(levels)), colors="#666666", linewidths=0.3)
         bar = axes.figure.colorbar(bands, ax=axes, label="cost", shrink=0.9)
-        bar.set_ticks(range(0, len(levels), 2), labels=[f"{level:.5g}" for level in levels[::2]])
+        spellings = ([f"{level:.{digits}g}" for level in levels[::2]] for digits in range(5, 18))
+        labels = next(labels for labels in spellings if len(set(labels)) == len(labels))
+        bar.set_ticks(range(0, len(levels), 2), labels=labels)
     axes.add_patch(Circle((0, 0), 1, fill=False, linewidth=0.8))
     vector = "direction" if study.problem.rank == 1 else "normal"
     axes.set(aspect="equal", xlim=(-1.04, 1.04), ylim=(-1.04, 1.04), xticks=[], yticks=[])

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-from wlra.solver import solve_problem
 
 from wlra.arrays import Floats
 from wlra.clock import Clock
@@ -16,6 +15,7 @@ from wlra.problem import Problem
 from wlra.search.elimination import fitted_entries
 from wlra.search.local import starts
 from wlra.settings import Settings
+from wlra.solver import solve_problem
 from wlra_cli.comparison.landscape import direction_of
 
 HEURISTICS = ("als", "varpro")
@@ -47,8 +47,7 @@ def run(problem: Problem, method: str, settings: Settings) -> Run:
     """Run `method`; for a heuristic, make `settings.starts` random starts."""
     work = _random_starts if method in HEURISTICS else _unweighted_svd if method == SVD else _solve
     try:
-        if method != SVD:
-            _load_compiled_code()
+        _load_compiled_code()
         started = time.perf_counter()
         return replace(work(problem, method, settings), seconds=time.perf_counter() - started)
     except MethodRefused as refusal:
