@@ -19,9 +19,11 @@ def map_figure(found: Location, names: list[str]) -> Figure:
     canvas, axes = FigureCanvasAgg(figure), figure.subplots()
     loose = np.isin(np.arange(n), found.loose)
     size = 32 if n <= _MOST_LABELS else 8
-    axes.scatter(*flat[~loose].T, s=size, color="#1f5fa8")
+    axes.scatter(flat[~loose, 0], flat[~loose, 1], s=size, color="#1f5fa8")
     if loose.any():
-        axes.scatter(*flat[loose].T, s=size, facecolors="none", edgecolors="#c0392b", label="too few pairs")
+        axes.scatter(
+            flat[loose, 0], flat[loose, 1], s=size, facecolors="none", edgecolors="#c0392b", label="too few pairs"
+        )
         axes.legend()
     title = f"{n} points from {found.pairs:,} distances, rms error {found.rms_error:.3g}"
     title += f" (2 of {dim} axes)" if dim > 2 else ""

@@ -148,7 +148,7 @@ def _starts(D: Floats, pairs: _Pairs, dim: int, rng: np.random.Generator, clock:
     # With two more dimensions to move in, a folded part can turn over. Then they are pressed flat.
     lifted = _classical_scaling(paths**2, min(dim + 2, n))
     for attempt in itertools.count():
-        points = lifted + (0.01, 0.3, 0.1)[attempt % 3] * rng.standard_normal(lifted.shape)
+        points: Floats = lifted + (0.01, 0.3, 0.1)[attempt % 3] * rng.standard_normal(lifted.shape)
         for width in range(lifted.shape[1], dim, -1):
             points = _on_principal_axes(_refined(points, pairs, clock, steps=15))[:, : width - 1]
         yield points

@@ -101,7 +101,9 @@ def ridge_scores(reader: Reader, k: int, rng: np.random.Generator) -> Floats:
     lengths = [reader.n]
     while lengths[-1] > size:
         lengths.append((lengths[-1] + 1) // 2)
-    landmarks, weights, scores = order[: lengths[-1]], np.ones(lengths[-1]), np.ones(reader.n)
+    landmarks: Indices = order[: lengths[-1]]
+    weights: Floats = np.ones(lengths[-1])
+    scores = np.ones(reader.n)
     for length in reversed(lengths[:-1]):
         members = order[:length]
         values, vectors = _spectrum(reader.block(landmarks, landmarks) * np.outer(weights, weights))

@@ -15,7 +15,7 @@ from wlra.arrays import Floats, Indices, Mask
 from wlra.problem import MAX_DENSE_CELLS, Problem
 from wlra.search.elimination import Point, eliminate, fitted_entries, hessian, hessian_times
 from wlra.search.table import Table, additive_fit
-from wlra.search.varpro import dense_step_in_products
+from wlra.search.varpro import dense_step_in_products, triangular
 
 # A direction that holds less than this share of a factor is taken for rounding.
 NEGLIGIBLE = 1e-8
@@ -90,11 +90,11 @@ def _unit_rows(factor: Floats) -> Floats:
 def _directions(U: Floats, V: Floats) -> tuple[Floats, Floats] | None:
     """Well-conditioned factors whose Jacobian has the same null cells, or None if U V is short of full rank."""
     U, V = _unit_rows(U), _unit_rows(V)
-    singular = np.linalg.svd(np.linalg.qr(U, mode="r") @ np.linalg.qr(V, mode="r").T, compute_uv=False)
+    singular = np.linalg.svd(triangular(U) @ triangular(V).T, compute_uv=False)
     if not singular[-1] > 1e-2 * NEGLIGIBLE * singular[0]:
         return None
     # Each factor may change basis alone: du_i.v_j + u_i.dv_j keeps its form.
-    U, V = (_unit_rows(factor @ np.linalg.inv(np.linalg.qr(factor, mode="r"))) for factor in (U, V))
+    U, V = (_unit_rows(factor @ np.linalg.inv(triangular(factor))) for factor in (U, V))
     return U, V
 
 
@@ -129,7 +129,7 @@ def _far_out(
 
 
 def _sees_too_little(pattern: Table, U: Floats) -> Mask:
-    return ~eliminate(pattern, U, dependent=NEGLIGIBLE).roots[:, -1].any(axis=1)
+    return np.abs(eliminate(pattern, U, dependent=NEGLIGIBLE).roots[:, -1]).sum(axis=1) == 0
 
 
 def _moving(pattern: Table, U: Floats, V: Floats) -> Mask | None:
@@ -145,8 +145,8 @@ def _moving(pattern: Table, U: Floats, V: Floats) -> Mask | None:
         change = fitted_entries(pattern.rows, pattern.columns, np.hstack([dU, U]), np.hstack([V, dV]))
         dV -= eliminate(pattern, U, change, dependent=NEGLIGIBLE).V
         left, right = np.hstack([dU, U]), np.hstack([V, dV])
-        rows = np.flatnonzero(np.linalg.norm(left @ np.linalg.qr(right, mode="r").T, axis=1) > MOVES)
-        columns = np.flatnonzero(np.linalg.norm(right @ np.linalg.qr(left, mode="r").T, axis=1) > MOVES)
+        rows = np.flatnonzero(np.linalg.norm(left @ triangular(right).T, axis=1) > MOVES)
+        columns = np.flatnonzero(np.linalg.norm(right @ triangular(left).T, axis=1) > MOVES)
         moving[np.ix_(rows, columns)] |= np.abs(left[rows] @ right[columns].T) > MOVES
     return moving
 

@@ -63,7 +63,7 @@ def starts(problem: Problem, method: str, seed: int, clock: Clock) -> Iterator[F
     k = min(problem.rank, m)
     thin = 4 * len(table.rows) < m * n and varpro.dense_step_in_products(table, k) is None
     for count in itertools.count():
-        start = rng.standard_normal((m, k))
+        start: Floats = rng.standard_normal((m, k))
         if not count:
             # The noise moves the start off any saddle that a symmetry of the table puts it on.
             start = _leading_subspace(table, k, rng, clock) + 1e-2 / math.sqrt(m) * start

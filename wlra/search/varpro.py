@@ -70,6 +70,11 @@ def minimise(table: Table, U: Floats, clock: Clock, tolerance: float = 0.0) -> P
     return point
 
 
+def triangular(M: Floats) -> Floats:
+    """The R of M = Q R."""
+    return np.asarray(np.linalg.qr(M, mode="r"))
+
+
 def dense_step_in_products(table: Table, rank: int) -> int | None:
     """How many Hessian products cost as much as forming and factoring the Hessian; None if that is out of reach."""
     unknowns = table.shape[0] * rank
@@ -130,7 +135,7 @@ class _Models:
         J = (projected.T[:, :, None] * V[table.columns, None, :]).reshape(-1, size)
         system = np.column_stack([J, point.residual])
         # Householder QR is accurate row by row when the heavy rows come first.
-        R = np.linalg.qr(system[np.argsort(-np.abs(J).max(axis=1))], mode="r")
+        R = triangular(system[np.argsort(-np.abs(J).max(axis=1))])
         if newton:
             pulls = table.matrix(table.weights * point.residual).T @ across
             shifts = np.array([answer.V for answer in answers])
@@ -141,7 +146,7 @@ class _Models:
             curvature = cross + cross.T - bent.T @ bent
 
         def stepper(damping: float) -> Floats | None:
-            damped = np.linalg.qr(np.vstack([R, math.sqrt(damping) * np.eye(size, size + 1)]), mode="r")
+            damped = triangular(np.vstack([R, math.sqrt(damping) * np.eye(size, size + 1)]))
             (inverse, failed), goal = dtrtri(damped[:size, :size]), damped[:size, size]
             if newton and not failed:
                 _, goal, failed = dposv(np.eye(size) + inverse.T @ curvature @ inverse, goal)

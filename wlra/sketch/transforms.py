@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
@@ -109,7 +110,11 @@ def _walsh_hadamard(M: Floats) -> Floats:
     return M.reshape(shape)
 
 
-_KINDS = {"gaussian": Gaussian, "countsketch": CountSketch, "srht": SubsampledHadamard}
+_KINDS: dict[str, Callable[[int, int, np.random.Generator], Sketch]] = {
+    "gaussian": Gaussian,
+    "countsketch": CountSketch,
+    "srht": SubsampledHadamard,
+}
 KINDS = tuple(_KINDS)
 
 
