@@ -36,6 +36,10 @@ class Clock:
         """A clock for one stage, holding that fraction of the time left."""
         return Clock(self.remaining * fraction, self._interrupt)
 
+    def limited(self, seconds: float) -> "Clock":
+        """A clock that expires after so many seconds, or with this one."""
+        return Clock(min(seconds, self.remaining), self._interrupt)
+
     @contextmanager
     def catching_interrupt(self) -> Iterator[None]:
         """Let the first Ctrl-C expire this clock; a second one raises KeyboardInterrupt as usual."""

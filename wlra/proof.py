@@ -25,6 +25,24 @@ class Spectral:
 
 
 @dataclass(frozen=True, eq=False)
+class Block:
+    """A submatrix under the weights row_scale x column_scale, with `shift` added to its weighted values."""
+
+    rows: Indices
+    columns: Indices
+    row_scale: Floats
+    column_scale: Floats
+    shift: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """Overlapping blocks, whose squared weights sum to less than W^2 on each of their cells."""
+
+    blocks: tuple[Block, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Caps:
     """Ever smaller caps around the first k columns of `basis`: on cap i, cost >= offsets[i] + slopes[i] sin^2."""
 
@@ -91,6 +109,9 @@ class Simplex:
     classes: Indices
     splits: Indices
     multipliers: Floats
+    """A k x k matrix for each cell and class."""
+    spreads: Floats
+    """For each cell, a factor of the multiplier that keeps the columns of U apart within each class."""
     bounds: Floats
 
 
@@ -112,18 +133,14 @@ class Kernel:
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """A submatrix. With shares, its weights are W times their outer product, so that parts may overlap."""
-
     rows: Indices
     columns: Indices
     proof: "Proof"
-    row_shares: Floats | None = None
-    column_shares: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    """The sum of bounds on parts. With no parts it proves the bound 0."""
+    """The sum of bounds on submatrices that share no observed cell. With no parts it proves the bound 0."""
 
     parts: tuple[Part, ...] = ()
 
@@ -140,4 +157,4 @@ class Best:
     proofs: "tuple[Proof, ...]"
 
 
-Proof: TypeAlias = Spectral | Caps | Tree | Simplex | Kernel | Parts | Transposed | Best
+Proof: TypeAlias = Spectral | Blocks | Caps | Tree | Simplex | Kernel | Parts | Transposed | Best

@@ -43,8 +43,12 @@ def solve_problem(
     settings: Settings,
     on_progress: Callable[[Progress], None] | None = None,
     resume: Certificate | None = None,
+    within: Clock | None = None,
 ) -> Result:
-    """With `resume`, that certificate is checked first, outside the time limit, and its search carried on."""
+    """With `resume`, that certificate is checked first, outside the time limit, and its search carried on.
+
+    A solve inside another one passes that one's clock as `within`.
+    """
     with ExitStack() as stack:
         crew = stack.enter_context(ParallelCrew(settings.workers, settings.scheduler))
         stack.enter_context(one_blas_thread())
@@ -54,7 +58,7 @@ def solve_problem(
                 checked.verify_with(problem, resume, checker)
             except InvalidCertificate as error:
                 raise InputError(f"cannot resume from that certificate: {error}") from None
-        run = _Run(problem, settings, checker, on_progress, resume)
+        run = _Run(problem, settings, (within or Clock()).limited(settings.time_limit), checker, on_progress, resume)
         stack.enter_context(run.clock.catching_interrupt())
         stack.enter_context(np.errstate(all="ignore"))
         return run.solve()
@@ -65,11 +69,12 @@ class _Run:
         self,
         problem: Problem,
         settings: Settings,
+        clock: Clock,
         checker: Checker,
         on_progress: Callable[[Progress], None] | None,
         resume: Certificate | None,
     ) -> None:
-        self.clock = Clock(settings.time_limit)
+        self.clock = clock
         self._problem, self._settings, self._on_progress, self._resume = problem, settings, on_progress, resume
         self._effort = Effort(checker, settings.seed, self._report, resumed=[resume.proof] if resume else [])
         self._shown: Callable[[], tuple[float, float]] = lambda: (0.0, math.inf)

@@ -1,20 +1,22 @@
 """Walks a proof, and grants its bound."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple, assert_never
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from wlra.check import kernel, parts, tree
+from wlra.check import kernel, tree
 from wlra.check.ball import Ball
+from wlra.check.blocks import blocks_bound
 from wlra.check.caps import Cap, caps_bound
 from wlra.check.enclosure import Arithmetic
-from wlra.check.instance import Instance, require
+from wlra.check.instance import Instance, require, selection
 from wlra.check.simplex import simplex_bound
 from wlra.check.spectral import spectral_bound
 from wlra.errors import InvalidCertificate
-from wlra.proof import Best, Caps, Group, Kernel, Parts, Proof, Simplex, Spectral, Transposed, Tree
+from wlra.proof import Best, Blocks, Caps, Group, Kernel, Parts, Proof, Simplex, Spectral, Transposed, Tree
 
 
 class _Reduction(NamedTuple):
@@ -71,10 +73,15 @@ class Checker:
             self._reduced[groups[0]] = known
         return known.kernel, known.offset
 
+    def _sum(self, numbers: list[float]) -> float:
+        return float(self.arithmetic.of(np.array([0.0, *numbers])).sum().lower())
+
     def _bound(self, instance: Instance, proof: Proof) -> float:
         match proof:
             case Spectral():
                 return spectral_bound(instance, proof, self.arithmetic)
+            case Blocks():
+                return blocks_bound(instance, proof, self.arithmetic)
             case Caps():
                 return caps_bound(instance, proof, self.arithmetic)
             case Tree():
@@ -87,16 +94,22 @@ class Checker:
                 return simplex_bound(instance, proof, self.arithmetic)
             case Kernel():
                 smaller, offset = self.reduce(instance, proof.groups)
-                return parts.add_down([offset, self.grant(smaller, proof.proof)], self.arithmetic)
+                return self._sum([offset, self.grant(smaller, proof.proof)])
             case Parts():
-                layout = parts.share_out(instance, proof.parts)
-                bounds = [
-                    self.grant(parts.part_instance(instance, *place), part.proof)
-                    for place, part in zip(layout, proof.parts, strict=True)
-                ]
-                return parts.add_down(bounds, self.arithmetic)
+                return self._sum([self.grant(*part) for part in _disjoint_parts(instance, proof)])
             case Transposed():
                 return self.grant(instance.transposed(), proof.proof)
             case Best():
                 return max((self.grant(instance, option) for option in proof.proofs), default=0.0)
         assert_never(proof)
+
+
+def _disjoint_parts(instance: Instance, step: Parts) -> Iterator[tuple[Instance, Proof]]:
+    m, n = instance.shape
+    used = np.zeros((m, n), dtype=bool)
+    for index, part in enumerate(step.parts):
+        rows, columns = selection(part.rows, "rows", m), selection(part.columns, "columns", n)
+        piece, cells = instance.part(rows, columns), np.ix_(rows, columns)
+        require(~used[cells] | (piece.W == 0), f"part {index} overlaps an earlier one")
+        used[cells] = True
+        yield piece, part.proof

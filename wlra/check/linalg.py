@@ -30,8 +30,8 @@ def is_positive_semidefinite(matrices: Enclosure) -> Mask:
     scale = np.where(diagonal > 0, 1 / np.sqrt(diagonal), 1.0)
     scaled = matrices * scale[..., None] * scale[..., None, :]
     middle = scaled.mid
-    shift = 2 * (scaled - middle).norm1().max(-1) + 4 * size * (size + 4) * 2.0**-52
-    factor = matrices.of(guess_cholesky(middle - shift[..., None, None] * np.eye(size)))
+    shift = 2 * (scaled - middle).norm1() + 4 * size * (size + 4) * 2.0**-52
+    factor = matrices.of(guess_cholesky(middle - shift[..., None] * np.eye(size)))
     return gershgorin(scaled - factor @ factor.T, size) >= 0
 
 
@@ -43,6 +43,15 @@ def distortion(matrix: Enclosure) -> float:
 
 def frobenius_squared(matrix: Enclosure) -> Enclosure:
     return matrix.squared().sum().sum()
+
+
+def _guess_singular_vectors(matrix: Floats, rank: int) -> Floats:
+    """The left singular vectors as rows, largest first."""
+    values, vectors = np.linalg.eigh(matrix @ matrix.T)
+    if values[-1 - rank] > 1e-4 * values[-1]:
+        return vectors.T[::-1].copy()
+    # Squaring has blurred the tail.
+    return np.linalg.svd(np.linalg.qr(matrix.T, mode="r"))[2]
 
 
 def tail_energy(matrix: Enclosure, rank: int) -> float:
@@ -57,7 +66,7 @@ def tail_energy(matrix: Enclosure, rank: int) -> float:
     size = len(middle)
     if rank >= size or not np.isfinite(middle).all():
         return 0.0
-    basis = lift(np.linalg.svd(np.linalg.qr(middle.T, mode="r"))[2])
+    basis = lift(_guess_singular_vectors(middle, rank))
     rotated = basis @ matrix
     point = lift(rotated.mid)
     slip = lift((rotated - point).norm2()).norm2()

@@ -11,6 +11,8 @@ from wlra.proof import Group, Kernel
 from wlra.search import local
 from wlra.search.task import Task
 
+_MOST_COLUMNS = 400
+
 
 def compresses(classes: Indices, size: int) -> bool:
     """Whether `size` stand-ins for each class would remove at least a third of the columns."""
@@ -41,13 +43,17 @@ class _Block:
         return Group(self._columns, self._pattern, stand_ins, float(shift + room))
 
 
-def prove_by_kernel(task: Task, classes: Indices, prove: Callable[[Task], None], polish: bool = True) -> None:
-    """Add stand-ins until the kernel is close enough to the instance, or no longer small."""
+def prove_by_kernel(task: Task, classes: Indices, prove: Callable[[Task], None], polish: bool, insist: bool) -> None:
+    """Add stand-ins until the kernel is close enough to the instance, or no longer small.
+
+    With `insist`, the last kernel is proved even if it is too coarse to close the gap.
+    """
     instance, checker = task.instance, task.effort.checker
     members = (np.flatnonzero(classes == label) for label in range(classes.max() + 1))
     blocks = [_Block(instance, columns) for columns in members if instance.W[:, columns[0]].any()]
     size, caution = instance.rank + 1, 1.0
-    while not task.is_over and compresses(classes, size) and caution < 1e5:
+    counts = np.bincount(classes)
+    while not task.is_over and caution < 1e5:
         task.effort.on_step("kernel")
         groups = tuple(block.group(size, caution) for block in blocks)
         try:
@@ -59,13 +65,16 @@ def prove_by_kernel(task: Task, classes: Indices, prove: Callable[[Task], None],
         child.descend_from(task.fit.U)
         child.restart(4, 0.1)
         _lift(task, child.fit.U, polish)
-        larger = size + 1 + size // 3
-        if _room(task, child, offset) > 0.3 * (task.fit.cost - task.level) or not compresses(classes, larger):
+        larger = size + 1 + size // 2
+        is_last = size >= min(counts.max(), instance.shape[0]) or np.minimum(counts, larger).sum() > _MOST_COLUMNS
+        if _room(task, child, offset) > 0.5 * (task.fit.cost - task.level) or (is_last and insist):
             _prove_kernel(task, child, offset, prove)
             _lift(task, child.fit.U, polish)
             task.submit(Kernel(groups, child.proof), "kernel", resumable=child.can_resume)
             if not child.is_settled:
                 return
+        if is_last:
+            return
         size = larger
 
 

@@ -5,12 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-import numpy as np
-
-from wlra.arrays import Indices
+from wlra.arrays import Floats, Indices
 from wlra.check.ratios import forms_fit
 from wlra.errors import InvalidCertificate
-from wlra.proof import Best, Kernel, Parts, Transposed, Tree
+from wlra.proof import Best, Blocks, Kernel, Part, Parts, Proof, Simplex, Spectral, Transposed
 from wlra.search.blocks import prove_by_blocks
 from wlra.search.caps import shrink_caps
 from wlra.search.core import cores, prove_cores
@@ -24,6 +22,8 @@ from wlra.structure import column_classes
 MAX_KERNEL_CLASSES = 12
 # Up to this many minors, the subspace search is quicker than tuning the spectral bound.
 _FEW_MINORS = 10
+# "direct" is "auto" without the kernel.
+_ANY = ("auto", "direct")
 
 
 def prove(task: Task, method: str = "auto", polish: bool = True) -> None:
@@ -44,12 +44,13 @@ def prove(task: Task, method: str = "auto", polish: bool = True) -> None:
 
 
 def glance(task: Task) -> None:
-    """Only the spectral bound, with little effort."""
+    """Only the spectral bound, and only where it is quick."""
 
     def work(wide: Task) -> None:
         SpectralSearch(wide).ascend(5, 0.2)
 
-    if task.instance.W.all() and not task.is_over:
+    m, n = task.instance.shape
+    if task.instance.W.all() and m * n * min(m, n) <= 10**9 and not task.is_over:
         _with_short_side_down(task, work)
 
 
@@ -57,7 +58,14 @@ def _recall(task: Task) -> None:
     """Start from what the resumed certificate proved here. Unfinished trees come back through their ledgers."""
     for proof in task.effort.checker.proofs_of(task.instance):
         if not isinstance(proof, Best):
-            task.submit(proof, {Kernel: "kernel", Tree: "subspace", Parts: "blocks"}.get(type(proof), "subspace"))
+            task.submit(proof, _method_of(proof))
+
+
+def _method_of(proof: Proof) -> str:
+    match proof:
+        case Transposed(inner) | Parts((Part(proof=inner), *_)) | Best((inner, *_)):
+            return _method_of(inner)
+    return {Spectral: "spectral", Blocks: "blocks", Kernel: "kernel", Simplex: "kernel"}.get(type(proof), "subspace")
 
 
 def _is_thin(task: Task) -> bool:
@@ -80,36 +88,45 @@ def _with_short_side_down(task: Task, work: Callable[[Task], None]) -> None:
         _transposed(task, work)
 
 
-def kernel_classes(W: np.ndarray, rank: int) -> Indices | None:
+def kernel_classes(W: Floats, rank: int) -> Indices | None:
     """The classes of W's columns, if there are few enough for a kernel."""
     classes = column_classes(W)
     return classes if classes.max() < MAX_KERNEL_CLASSES and compresses(classes, rank + 1) else None
 
 
 def _use_classes(task: Task, method: str, polish: bool) -> None:
-    """A kernel of the columns, or else of the rows; its own proof then reduces the other side."""
-    instance = task.instance
-    if method == "auto" and instance.W.all() and column_classes(instance.W).max() == 0:
+    """Reduce the columns and then the rows, as far as each falls into few classes, and prove the kernel."""
+    instance, k = task.instance, task.instance.rank
+    insist = method == "kernel"
+    by_columns, by_rows = kernel_classes(instance.W, k), kernel_classes(instance.W.T, k)
+    if not insist and instance.W.all() and by_columns is not None and by_columns.max() == 0:
         return  # The weights have rank one, where the spectral bound is exact.
-    for flipped, view in ((False, instance), (True, instance.transposed())):
-        classes = kernel_classes(view.W, instance.rank)
-        if classes is not None:
-            work = partial(prove_by_kernel, classes=classes, prove=_prove_kernel, polish=polish)
-            return _transposed(task, work) if flipped else work(task)
-    if method == "kernel":
+
+    def reduce_rows(outer: Task, classes: Indices, polish: bool) -> None:
+        _transposed(outer, lambda inner: prove_by_kernel(inner, classes, _prove_kernel, polish, insist))
+
+    def finish(kernel: Task) -> None:
+        if by_rows is None:
+            _prove_kernel(kernel)
+        else:
+            reduce_rows(kernel, by_rows, True)
+
+    if by_columns is not None:
+        prove_by_kernel(task, by_columns, finish, polish, insist)
+    elif by_rows is not None:
+        reduce_rows(task, by_rows, polish)
+    elif insist:
         _prove_kernel(task)
 
 
 def _prove_kernel(task: Task) -> None:
-    instance = task.instance
-    if all(kernel_classes(W, instance.rank) is None for W in (instance.W, instance.W.T)):
-        # The simplex's own cells may fail the check where the cost is near rounding level.
-        with suppress(InvalidCertificate):
-            if simplex_applies(instance):
-                search_simplex(task, 0.5)
-            elif simplex_applies(instance.transposed()):
-                _transposed(task, partial(search_simplex, share=0.5))
-    prove(task)
+    # The simplex's cells may fail the check where the cost is near rounding level.
+    with suppress(InvalidCertificate):
+        if simplex_applies(task.instance.transposed()):
+            _transposed(task, partial(search_simplex, share=0.4))
+        if not task.is_over and simplex_applies(task.instance):
+            search_simplex(task, 0.4)
+    prove(task, "direct")
 
 
 def _prove_wide(task: Task, method: str) -> None:
@@ -144,7 +161,7 @@ def _prove_wide(task: Task, method: str) -> None:
         return
     if searchable:
         _search_subspaces(task, method)
-    elif method == "auto":
+    elif method in _ANY:
         prove_by_blocks(task, task.clock.share(0.4), _prove_strip)
         task.restart(None, 1.0)
 
@@ -156,7 +173,7 @@ def _prove_strip(task: Task) -> None:
 def _search_subspaces(task: Task, method: str) -> None:
     search = SubspaceSearch(task, _prove_strip)
     search.run(task.clock.share(0.3))
-    if not search.is_finished and search.seconds_needed > 4 * task.clock.remaining and method == "auto":
+    if not search.is_finished and search.seconds_needed > 4 * task.clock.remaining and method in _ANY:
         prove_by_blocks(task, task.clock.share(0.7), _prove_strip)
     if not search.is_finished:
         search.run(task.clock)
