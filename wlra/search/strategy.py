@@ -162,7 +162,7 @@ def _prove_wide(task: Task, method: str) -> None:
     if searchable:
         _search_subspaces(task, method)
     elif method in _ANY:
-        prove_by_blocks(task, task.clock.share(0.4), _prove_strip)
+        prove_by_blocks(task, task.clock.share(0.4))
         task.restart(None, 1.0)
 
 
@@ -173,7 +173,9 @@ def _prove_strip(task: Task) -> None:
 def _search_subspaces(task: Task, method: str) -> None:
     search = SubspaceSearch(task, _prove_strip)
     search.run(task.clock.share(0.3))
-    if not search.is_finished and search.seconds_needed > 4 * task.clock.remaining and method in _ANY:
-        prove_by_blocks(task, task.clock.share(0.7), _prove_strip)
+    if not search.is_finished and method in _ANY:
+        # An unfinished tree proves little, so even a hopeful one gives the blocks a moment.
+        hopeless = search.seconds_needed > 4 * task.clock.remaining
+        prove_by_blocks(task, task.clock.share(0.9 if hopeless else 0.05))
     if not search.is_finished:
         search.run(task.clock)
