@@ -30,3 +30,9 @@ def test_refusals(monkeypatch, workers, scheduler, message):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(InputError, match=message), open_executor(workers, scheduler):
         pass
+
+
+def test_a_malformed_address_is_refused():
+    pytest.importorskip("distributed")
+    with pytest.raises(InputError, match="unknown address scheme"), open_executor(scheduler="nonsense://"):
+        pass

@@ -75,9 +75,11 @@ def _prepare_worker(parent: int) -> None:
 def _dask_cluster(scheduler: str) -> Iterator[Executor]:
     try:
         from distributed import Client
+        from distributed.comm import resolve_address
     except ImportError:
         raise InputError('a scheduler needs the dask extra; install it with: pip install ".[dask]"') from None
     try:
+        resolve_address(scheduler)  # A client that fails on a malformed address hangs as it closes.
         client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None

@@ -1,5 +1,7 @@
 """From rows of text cells to a graph. Where the cells allow two readings, stop and name the option that decides."""
 
+import functools
+import itertools
 import math
 import re
 import unicodedata
@@ -59,9 +61,12 @@ def _tidied(rows: list[Row]) -> list[Row]:
     used = sorted({column for row in rows for column, cell in enumerate(row.cells) if cell})
     if len(rows) == 1:  # A lone header's empty corner says that it heads a matrix.
         used = list(range(used[-1] + 1))
+    if used == list(range(max(len(row.cells) for row in rows))) and all("".join(row.cells).isascii() for row in rows):
+        return rows
     return [Row(row.line, [spelled(row.cells[column]) for column in used if column < len(row.cells)]) for row in rows]
 
 
+@functools.lru_cache(maxsize=2**16)
 def _number(cell: str) -> float | None:
     try:
         number = _BITS[cell.lower()] if cell.lower() in _BITS else float(cell.replace(",", "."))
@@ -99,7 +104,7 @@ def _evident_form(rows: list[Row]) -> str | None:
     first, width = rows[0].cells, max(len(row.cells) for row in rows)
     names = [row.cells[0] for row in rows[1:]]
     inner = [cell for row in rows[1:] for cell in row.cells[1:]]
-    others = [cell for cell in first + names + inner if _number(cell) not in (0, 1)]
+    others = list(itertools.islice((cell for cell in first + names + inner if _number(cell) not in (0, 1)), 2))
     if not others:
         return None if width == 2 else "matrix"
     if width > 2 and inner and len(others) == 1 and _is_name(others[0]):
@@ -157,9 +162,9 @@ def _edge_list(rows: list[Row], layout: GraphLayout) -> Reading:
             _check_extra_cells(row, first if not header else None)
         ends = zip(names, (row.cells[left], row.cells[right]), strict=True)
         pair = [side.setdefault(name, len(side)) for side, name in ends]
+        check_shape(len(names[0]), len(names[1]))
         if _is_edge(row, weight_column, layout):
             pairs.append(pair)
-    check_shape(*map(len, names))
     adjacency = np.zeros((len(names[0]), len(names[1])), dtype=bool)
     adjacency[tuple(np.array(pairs, dtype=int).reshape(-1, 2).T)] = True
     how = f"an edge list with its header on line {first.line}" if header else "an edge list with no header"

@@ -70,7 +70,7 @@ def _draw_costs(axes: Axes, study: Study, methods: list[str]) -> None:
                 "color": colour,
             }
             arrow = {"arrowstyle": "->", "color": colour}
-            axes.annotate(f"{costs[0]:.4g}\noff scale", (position, 1), (position, 0.88), arrowprops=arrow, **place)
+            axes.annotate(f"{costs[0]:.5g}\noff scale", (position, 1), (position, 0.88), arrowprops=arrow, **place)
             continue
         axes.plot(position + offsets, costs, marker, color=colour, markersize=3 if len(costs) > 1 else 6, zorder=3)
         highest = max(highest, costs[-1])
