@@ -19,8 +19,10 @@ from wlra.check.ratios import scaled_rows
 class DualBounder(Bounder):
     def __init__(self, instance: Instance, row_scale: Floats, arithmetic: Arithmetic) -> None:
         (m, n), k = instance.shape, instance.rank
-        self.arithmetic, self._rank = arithmetic, k
+        self.arithmetic, self.rank = arithmetic, k
         self.A, self.W = scaled_rows(instance, row_scale, arithmetic)
+        self.spread = float((self.W.max(0) / np.where(self.W > 0, self.W, np.inf).min(0)).max())
+        """The largest ratio of two weights in one column, which guides the search."""
         self._variances = (1.0 / arithmetic.of(self.W).squared()).upper()
         self._pivots, self._others = chart_rows(m, k)
         self.size = 1 + (m - k) * k
@@ -35,12 +37,12 @@ class DualBounder(Bounder):
 
     def quadratics(self, boxes: Boxes, level: float, margin: float, charges: Charges) -> Quadratics:
         lift, count, n = self.arithmetic.of, len(boxes.charts), self.W.shape[1]
-        centre, half = (array.reshape(count, -1, self._rank) for array in boxes.centred(self.arithmetic))
+        centre, half = (array.reshape(count, -1, self.rank) for array in boxes.centred(self.arithmetic))
         pivots, others = self._pivots[boxes.charts], self._others[boxes.charts]
         a_pivot, a_other = self.A[pivots].T, self.A[others].T
         s_pivot, s_other = self._variances[pivots].swapaxes(1, 2), self._variances[others].swapaxes(1, 2)
         guess = guesses.dual_multipliers(a_pivot.mid, a_other.mid, s_pivot, s_other, centre, half)
-        floors = column_floors(self.A.T, self.W.T, *self.ranges(boxes)) if self._rank == 1 else np.zeros((count, n))
+        floors = column_floors(self.A.T, self.W.T, *self.ranges(boxes)) if self.rank == 1 else np.zeros((count, n))
 
         # y must vanish on missing cells, and only its entries off the pivots can be made to.
         share = np.where(np.isfinite(s_pivot).all(2), guesses.preference(guess.value, floors), 0.0)

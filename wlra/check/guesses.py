@@ -36,15 +36,18 @@ def largest_ratio(g: Floats, least: Floats, width: Floats, centre: Floats, above
     return finite(((g @ least + (g * raised) @ width) / (least.sum(1)[:, None] + raised @ width))[..., 0])
 
 
-def _doubtful_points(forms: Ratios, regions: Regions, over_highest: Floats, level: float) -> Floats:
-    """F with F F' the second moment, of trace 1, of a Gaussian on the region that leans to a low plain bound."""
+def _doubtful_points(forms: Ratios, regions: Regions, over_highest: Floats, level: float) -> tuple[Floats, Floats]:
+    """A Gaussian on each region that leans to where the plain bound is low.
+
+    Returns F with F F' its second moment, scaled to trace 1, and the plain bound at its mean.
+    """
     size, frame = forms.size, regions.frame
     plain = (over_highest @ forms.numerators.mid).reshape(-1, size, size)
     energy = finite(frame.swapaxes(1, 2) @ plain @ frame)
     temperature = np.full((len(frame), 1, 1), level)
     for _ in range(2):
-        scaled = energy * (TUNE[4] * size / temperature)
-        prior = 1 / TUNE[5] + 1e-10 * np.abs(scaled).max((1, 2), keepdims=True)
+        scaled = energy * (0.1 * size / temperature)
+        prior = 1 + 1e-10 * np.abs(scaled).max((1, 2), keepdims=True)
         root = np.linalg.inv(guess_cholesky(scaled[:, 1:, 1:] + prior * np.eye(size - 1))).swapaxes(1, 2)
         mean = np.clip(-root @ (root.swapaxes(1, 2) @ scaled[:, 1:, :1]), -1.0, 1.0)
         lowest = energy[:, :1, :1] + mean.swapaxes(1, 2) @ (2 * energy[:, 1:, :1] + energy[:, 1:, 1:] @ mean)
@@ -97,7 +100,7 @@ def choose_bounds(
     complementary = np.where(over_lowest > 0, energies - (energies * mean_g - mean_n) * over_lowest, -energies)
     residual = mean_n + ((1 - tau) * h_square - np.square(n_at) @ ones) / f
     residual -= (1 / tau - 1) * f * kappa * kappa * variance
-    lowest = np.maximum(1 - TUNE[0] * regions.sine[:, None], 0.0)
+    lowest = np.maximum(1 - regions.sine[:, None], 0.0)
     tangent = 2 * theta * (n_at @ along.swapaxes(1, 2))[..., 0] + residual * over_highest
     tangent -= f * theta * (theta * mean_g - lowest * variance)
 
@@ -107,12 +110,9 @@ def choose_bounds(
         worth = np.where(over_lowest > 0, np.fmax(np.fmax(plain, complementary), tangent), 0.0)
         profit = charges - finite(worth) @ members.T
         charged[np.arange(len(points)), profit.argmax(1)] = profit.max(1) > 0
-    needed = preference(np.array(TUNE[6] * level), lowest_plain)
+    needed = preference(np.array(3 * level), lowest_plain)
     other = np.fmax(plain, complementary)
     return Choice(needed * preference(tangent, other), needed * preference(complementary, plain), tau / f, charged)
-
-
-TUNE = [1.0, 1.0, 1.0, 0.5, 0.1, 1.0, 3.0]
 
 
 class DualGuess(NamedTuple):
@@ -147,12 +147,12 @@ def dual_multipliers(
 
     precision, _, _, v = solve(s_other)
     centre_cost = cost(precision, v).sum(1)
-    precision, weighted, inverse, v = solve(s_other + TUNE[2] * finite(s_pivot) @ np.square(half).swapaxes(1, 2))
+    precision, weighted, inverse, v = solve(s_other + finite(s_pivot) @ np.square(half).swapaxes(1, 2))
     constant = precision * (a_other - v @ centre.swapaxes(1, 2))
     gain = weighted @ inverse
     response = precision[..., None] * np.eye(centre.shape[1]) - gain @ weighted.swapaxes(2, 3)
     slopes = response[..., None] * v[:, :, None, None, :] + gain[:, :, :, None, :] * constant[:, :, None, :, None]
-    slopes *= -half[:, None, None] / (1 + TUNE[3] * np.square(half).sum((1, 2)))[:, None, None, None, None]
+    slopes *= -half[:, None, None] / (1 + 0.5 * np.square(half).sum((1, 2)))[:, None, None, None, None]
     multipliers = np.concatenate([constant[..., None], slopes.reshape(*constant.shape, -1)], 3)
     return DualGuess(finite(multipliers), cost(precision, v), centre_cost)
 

@@ -18,6 +18,12 @@ def balanced_rows(instance: Instance, fitted: Floats) -> Floats:
     return np.sqrt(np.maximum(scale, 1e-150))
 
 
+def rows_of_one_size(instance: Instance) -> Floats:
+    """Row scales that bring each row's largest value to 1, for weights too uneven to balance."""
+    size = np.abs(np.where(instance.W > 0, instance.A, 0.0)).max(1)
+    return np.asarray(1 / np.where(size > 0, size, size.max()))
+
+
 def aligned_basis(instance: Instance, row_scale: Floats, U: Floats, V: Floats) -> Floats:
     """An orthonormal basis for the scaled rows: the fit's singular vectors, then the residual's."""
     k = instance.rank

@@ -13,7 +13,8 @@ from wlra.check.tree import Advance, Ledger
 from wlra.clock import Clock
 from wlra.proof import Charge
 from wlra.search.adviser import Explored, explore
-from wlra.search.alignment import aligned_basis, balanced_rows
+from wlra.search.alignment import aligned_basis, balanced_rows, rows_of_one_size
+from wlra.search.extreme import has_extreme_weights
 from wlra.search.task import Task
 
 MAX_CHARTS, MAX_DUAL_DIMENSION = 300, 30
@@ -36,6 +37,9 @@ class SubspaceSearch:
         """`prove` is for the sub-tables of columns that may lose rank."""
         self._task, self._prove, self._checker = task, prove, task.effort.checker
         self._kinds = bounds_available(*task.instance.shape, task.instance.rank)
+        self._is_extreme = has_extreme_weights(task.instance.W)
+        if self._is_extreme:
+            self._kinds.sort(key=lambda kind: kind != "dual")
         self._eps, self._charged = task.eps, set[bytes]()
         self.seconds_needed = 0.0
         """A rough estimate for the whole tree, once it has proved long enough to be worth estimating."""
@@ -59,6 +63,8 @@ class SubspaceSearch:
         instance, fit = self._task.instance, self._task.fit
         scale = balanced_rows(instance, fit.U @ fit.V)
         basis = None
+        if kind == "dual" and self._is_extreme:
+            scale = rows_of_one_size(instance)
         if kind != "dual":
             basis = aligned_basis(instance, scale, fit.U, fit.V) if kind == "aligned" else np.eye(len(scale))
         return Ledger(instance, scale, basis, self._checker.arithmetic)
@@ -67,16 +73,22 @@ class SubspaceSearch:
         """Carry on until the tree is finished or the clock expires, and submit what is proved by then."""
         task = self._task
         while not (self.is_finished or clock.expired):
-            if not self._chosen and task.fit.cost < self._aligned_at * 0.99:
-                self._ledger, self._aligned_at = self._new_ledger(self._kinds[0]), task.fit.cost
+            self._realign()
             if not self._chosen and self._ledger.moves_made > self._trial_length(self._ledger):
                 task.restart(12, 0.1)
+                self._realign()
                 self._choose_bound(clock)
             self._wave()
             task.on_bound(self._ledger.bound)
         task.submit(self._checker.conclude(self._ledger), "subspace", resumable=not self.is_finished)
         if self.is_full:
             task.effort.notes.append(f"The search stopped when its proof reached {MAX_PROOF_BYTES >> 20} MB.")
+
+    def _realign(self) -> None:
+        """While the tree is young, start again if the incumbent that its axes follow has been beaten."""
+        if not self._chosen and self._ledger.basis is not None and self._task.fit.cost < self._aligned_at * 0.99:
+            self._ledger, self._aligned_at = self._new_ledger(self._kinds[0]), self._task.fit.cost
+            self._charged.clear()
 
     def _trial_length(self, ledger: Ledger) -> int:
         """How long to stay with the first bound: about as long as comparing the bounds would take."""
@@ -88,9 +100,9 @@ class SubspaceSearch:
         jobs = [(boxes.take(batch), level, margin, ledger.charges) for batch in ledger.batches(len(boxes.charts))]
         found = self._checker.crew.run(ledger, explore, jobs)
         self._task.effort.nodes += len(boxes.charts)
-        costs = np.nan_to_num(np.concatenate([batch.centre_cost for batch in found]), nan=np.inf)
-        if costs.min() < self._task.fit.cost / (1 + 0.1 * self._eps):
-            self._task.descend_from(_centre(ledger, boxes.take(costs.argmin())))
+        best = min((batch.best for batch in found), key=lambda point: float(point.floor))
+        if best.floor < self._task.fit.cost / (1 + 0.1 * self._eps):
+            self._task.descend_from(_subspace_at(ledger, best))
         self._task.effort.on_step("subspace")
         return found
 
@@ -133,11 +145,8 @@ class SubspaceSearch:
     def _choose_bound(self, clock: Clock) -> None:
         """Estimate each kind of tree from a sample of its boxes, and go on with the quickest."""
         self._chosen, best = True, math.inf
-        stale = self._task.fit.cost < self._aligned_at * 0.99
-        spread = np.ptp(np.log10(self._task.instance.W[self._task.instance.W > 0]))
-        order = ["dual", "axes", "aligned"] if spread > 4 else ["axes", "aligned", "dual"]
-        first = self._new_ledger(self._kinds[0]) if stale else self._ledger
-        self._ledger = first
+        order = ["dual", "axes", "aligned"] if self._is_extreme else ["axes", "aligned", "dual"]
+        first = self._ledger
         for kind in (kind for kind in order if kind in self._kinds):
             ledger = first if kind == self._kinds[0] else self._new_ledger(kind)
             if ledger.basis is not None and ledger is not first:
@@ -178,10 +187,9 @@ def _node_seconds(ledger: Ledger) -> float:
     return 2e-5 + 2.5e-7 * n * size + 3e-9 * n * size**2 + 4e-7 * size**2 + 1e-8 * size**3
 
 
-def _centre(ledger: Ledger, box: Boxes) -> Floats:
-    """A basis of the subspace at the centre of one box."""
+def _subspace_at(ledger: Ledger, point: Boxes) -> Floats:
     m, k = ledger.instance.shape[0], ledger.instance.rank
     pivots, others = chart_rows(m, k)
     U = np.empty((m, k))
-    U[pivots[box.charts]], U[others[box.charts]] = np.eye(k), ((box.low + box.high) / 2).reshape(-1, k)
+    U[pivots[point.charts]], U[others[point.charts]] = np.eye(k), point.low.reshape(-1, k)
     return np.asarray((U if ledger.basis is None else ledger.basis @ U) / ledger.row_scale[:, None])
