@@ -1,6 +1,7 @@
 """Plot what a sketch loses against its size t, and its time against n at fixed r.
 
 python benchmarks/sketch.py [--out sketch.png] [--seeds 10]
+python benchmarks/sketch.py --large     whole solves of three large instances at eps = 0.25, with no plot
 """
 
 import argparse
@@ -44,7 +45,11 @@ def plot_loss(axes: Axes, seeds: int) -> None:
     axes.set_xticks(SIZES, map(str, SIZES))
     axes.set_xticks([], minor=True)
     axes.yaxis.set_major_formatter(lambda excess, _: f"{1 + excess:.10g}")
-    axes.set(xlabel="sketch size t", ylabel="cost / best cost", title=f"Loss: mean and range of {seeds} seeds")
+    axes.set(
+        xlabel="sketch size t",
+        ylabel="cost / best cost (excess on a log scale)",
+        title=f"Loss: mean and range of {seeds} seeds",
+    )
 
 
 def plot_time(axes: Axes) -> None:
@@ -66,11 +71,35 @@ def plot_time(axes: Axes) -> None:
     axes.set(xlabel="columns n", ylabel="CPU seconds", title=f"Time: m = {TIMED_ROWS}, r = 2, k = 1, t = {TIMED_SIZE}")
 
 
+def solve_large(seeds: int) -> None:
+    for name, t in (("blocks2-2000x2000-k1", None), ("columns2-300x2000-k1", None), ("rank2-200x200-k1", 16)):
+        problem = by_name(name, 0).problem()
+        best = solve_problem(problem, Settings(method="varpro", starts=3)).cost
+        ratios, seconds, cpu_seconds = [], [], []
+        for seed in range(seeds):
+            settings, started = (
+                Settings(0.25, method="sketch", seed=seed, polish=False, sketch_size=t),
+                time.process_time(),
+            )
+            result = solve_problem(problem, settings)
+            ratios.append(result.cost / best)
+            seconds.append(result.seconds)
+            cpu_seconds.append(time.process_time() - started)
+        print(
+            f"{name:22} t = {result.details['sketch_size']}  cost / best {min(ratios):.4f} to {max(ratios):.4f}  "
+            f"longest {max(seconds):.1f} s, {max(cpu_seconds):.1f} s of CPU",
+            flush=True,
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("sketch.png"))
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--large", action="store_true")
     arguments = parser.parse_args()
+    if arguments.large:
+        return solve_large(arguments.seeds)
     figure = Figure(figsize=(11, 4.5), layout="constrained")
     loss, timing = figure.subplots(1, 2)
     plot_loss(loss, arguments.seeds)

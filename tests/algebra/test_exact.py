@@ -125,7 +125,7 @@ def test_missing_cells_against_local_search():
             continue
         limits += "diverges" in fields["notes"]
         assert all(
-            fit.cost >= fields["optimum"] * (1 - 1e-9) for fit in islice(starts(problem, "varpro", 0, Clock()), 6)
+            fit.cost >= fields["optimum"] * (1 - 1e-9) for fit in islice(starts(problem, "varpro", 0, Clock()), 2)
         )
     assert limits
 

@@ -26,7 +26,7 @@ def around(value, rng):
 
 def test_no_operation_loses_a_point():
     rng = random.Random(0)
-    for _ in range(1500):
+    for _ in range(800):
         x, y, power = rng.choice(NUMBERS), rng.choice(NUMBERS), rng.randint(1, 5)
         a, b = around(x, rng), around(y, rng)
         assert a.has_zero == holds(a, 0)

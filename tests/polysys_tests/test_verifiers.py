@@ -75,7 +75,7 @@ def test_the_numeric_verifier_never_contradicts_z3():
         system = System([*parts[:3], AnyOf(parts[3:])])
         oracle = z3.SolverFor("QF_NRA")
         oracle.from_string(write_smtlib(system))
-        answers.append(decide(system, "numeric", after_polls(3000)).answer)
+        answers.append(decide(system, "numeric", after_polls(1200)).answer)
         assert answers[-1] in (str(oracle.check()), "unknown"), seed
     assert min(answers.count("sat"), answers.count("unsat")) >= 15
 

@@ -15,6 +15,7 @@ from wlra.sketch.cases import MAX_RANK, column_basis, unit_columns
 
 _ITERATIONS = 400
 _RIDGE = 1e-14
+_STRIP_CELLS = 2**15  # Residuals are formed a strip of columns at a time, so that they stay in the cache.
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,9 @@ class GuessSearch:
         self._energy = float(np.vdot(self._weighted, self._A)) or 1.0
         self._cost_unit = (float(problem.W.max()) * self._unit * self._energy**0.5) ** 2
         self.regressions = Regressions.of(self._A, problem.W, S)
+        width = max(1, _STRIP_CELLS // problem.shape[0])
+        strips = (slice(start, start + width) for start in range(0, problem.shape[1], width))
+        self._strips = [(strip, self._A.T[strip].copy(), self._squared.T[strip].copy()) for strip in strips]
 
     def factors(self, P: Floats) -> tuple[Floats, Floats]:
         """U, and V transposed, for the scaled table."""
@@ -72,13 +76,16 @@ class GuessSearch:
     def cost_and_gradient(self, P: Floats) -> tuple[float, Floats]:
         """As a share of the cost of X = 0."""
         (U, V), mixes = self.factors(P), self.regressions.mixes.T[:, :, None]
-        residual = U @ V.T - self._A
-        pull = self._squared * residual
-        adjoint = _solved(self.regressions.grams(P), 2 * pull.T @ U)
+        cost, slopes = 0.0, np.empty_like(V)
+        for columns, A, squared in self._strips:
+            residual = V[columns] @ U.T - A
+            pull = squared * residual
+            cost, slopes[columns] = cost + float(np.vdot(pull, residual)), 2 * pull @ U
+        adjoint = _solved(self.regressions.grams(P), slopes)
         # In P_j the gradient is (b_j - P_j v_j) l_j' - P_j l_j v_j', for the adjoint l_j = (P_j'P_j)^-1 dcost/dv_j.
         fitted, moved = (np.einsum("atk,ajk->tj", P, mixes * rows, optimize=True) for rows in (V, adjoint))
         gradient = (self.regressions.targets.T - fitted) @ (mixes * adjoint) - moved @ (mixes * V)
-        return float(np.vdot(pull, residual)) / self._energy, gradient / self._energy
+        return cost / self._energy, gradient / self._energy
 
     def descents(self, rng: np.random.Generator, clock: Clock) -> Iterator[Fit]:
         """From the table's leading subspace, then from random ones, until the clock expires. At least one."""

@@ -1,6 +1,7 @@
 """The `sketch` method: guess a sketch (Razenshteyn, Song and Woodruff, STOC 2016)."""
 
 import math
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from itertools import islice
@@ -24,21 +25,22 @@ from wlra.sketch.searching import search_cost
 from wlra.sketch.sizes import CONFIDENCE, draw, loss_factor, search_eps
 
 MAX_DECIDED_UNKNOWNS = 6
-# The compression is done in floating point, so a bound gives up this share of |W A| before it is squared again.
+# The compression is done in floating point, so a bound gives up this share of |W A| from its square root.
 _ROUNDING = 1e-11
 
 
 class SubspaceVerifier:
     """Answers every question from one proved solve of the compressed instance."""
 
-    def __init__(self, compressed: Compressed, eps: float, seed: int, clock: Clock) -> None:
+    def __init__(self, compressed: Compressed, eps: float, settings: Settings, clock: Clock) -> None:
         from wlra.solver import solve_problem  # The solver imports this module.
 
         # The offset is known exactly, so the small instance needs less relative accuracy than the whole.
         small, offset = compressed.small, compressed.offset
-        rough = next(starts(small, "varpro", seed, clock)).cost
+        rough = next(starts(small, "varpro", settings.seed, clock)).cost
         needed = eps / 3 * (1 + (min(offset / rough, 10) if rough else 0))
-        result = solve_problem(small, Settings(eps=needed, time_limit=max(clock.remaining, 1e-3), seed=seed))
+        inner = replace(settings, method="auto", polish=True, eps=needed, time_limit=math.inf)
+        result = solve_problem(small, inner, within=clock)
         self.factors = compressed.lift(result.U, result.V)
         self._lower, self._upper = (Fraction(offset) + Fraction(part) for part in (result.lower_bound, result.cost))
 
@@ -67,7 +69,7 @@ def propose(
 
     compressed, eps = compress(problem, structure, t, kind, rng), search_eps(settings.eps)
     if verifier == "subspace":
-        subspace = SubspaceVerifier(compressed, eps, settings.seed, clock.share(0.9))
+        subspace = SubspaceVerifier(compressed, eps, settings, clock.share(0.9))
         outcome = search_cost(problem, subspace.ask, eps, clock)._replace(factors=subspace.factors)
     else:
         formulation = from_compressed(compressed, structure.case)
