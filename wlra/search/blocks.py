@@ -19,7 +19,6 @@ MAX_WINDOW_SIZE, MAX_PROOF_SIZE = 1_500_000, 16_000_000
 _ROUNDS = ((0.9, 5), (3, 12), (6, 20), (12, 30), (24, 50), (48, 90), (72, 180), (96, 300))
 # A window is done after this many rounds in a row that each close less than this share of its gap.
 _IDLE_ROUNDS, _LEAST_GAIN = 3, 0.002
-_WEIGHT_STEP = 0.5
 # The square of a lighter weight comes too near underflow.
 _LIGHTEST = 1e-100
 
@@ -77,13 +76,16 @@ class _Window:
         tuning = clock.limited(clock.remaining - self.size * self._check_seconds_per_size)
         if not self._blocks or tuning.expired:
             return
+        # Moving the weights unsettles the shifts, which a narrow gap cannot afford.
+        cost = float(costs.sum())
+        stride = max(1 - self.bound / (cost + 1e-300), 0.0) ** 0.75
         try:
-            self._tune(Consensus(instance, self._blocks, self._estimate), steps, tuning)
+            self._tune(Consensus(instance, self._blocks, self._estimate), steps, stride, tuning)
         except np.linalg.LinAlgError:
             self._blocks, self._estimate = [], None
             return
         if not clock.interrupted:
-            self._check(whole, float(costs.sum()))
+            self._check(whole, cost)
 
     def _add_blocks(self, instance: Instance, costs: Floats, depth: float, most_size: float, clock: Clock) -> None:
         """Drop what earns nothing, then add blocks, mostly where the best fit is costly."""
@@ -99,7 +101,7 @@ class _Window:
             size += _size(self._blocks[-1])
             self._task.effort.on_step("blocks")
 
-    def _tune(self, consensus: Consensus, steps: int, clock: Clock) -> None:
+    def _tune(self, consensus: Consensus, steps: int, stride: float, clock: Clock) -> None:
         """The weights move ever less, and not at all at the end, so that the shifts settle in the time there is."""
         seconds = clock.remaining + 1e-9
         for step in range(1, steps + 1):
@@ -109,7 +111,7 @@ class _Window:
                 break
             progress = max(step / steps, clock.elapsed / seconds)
             if progress < 0.8:
-                consensus.reweigh(_WEIGHT_STEP * min(1.0, 2 * (0.85 - progress)))
+                consensus.reweigh(stride * min(1.0, 2 * (0.85 - progress)))
         self._blocks, self._estimate = consensus.blocks(), consensus.estimate
 
     def _check(self, instance: Instance, cost: float) -> None:

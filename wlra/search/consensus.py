@@ -9,7 +9,7 @@ from wlra.check.instance import Instance
 from wlra.proof import Block
 
 # ADMM's penalty and over-relaxation.
-_PENALTY, _RELAXATION = 3.0, 1.6
+_PENALTY, _RELAXATION = 7.0, 1.6
 _MOMENTUM = 0.7
 # The power of the cells' loads in the soft maximum that prices them.
 _SHARPNESS = 24

@@ -16,6 +16,8 @@ def split(observed: Mask, rank: int, rng: np.random.Generator, clock: Clock) -> 
     waiting = [(np.arange(observed.shape[0]), np.arange(observed.shape[1]), observed)]
     # A high rank needs large blocks.
     most_cells = np.clip(64 * rank**2, WINDOW_CELLS, 4 * WINDOW_CELLS)
+    # Thin windows hold long blocks, which prove less in the end but cover a big, well filled table far sooner.
+    is_big = np.count_nonzero(observed) > max(8 * WINDOW_CELLS, observed.size / 4)
     while waiting and not clock.expired:
         rows, columns, seen = waiting.pop()
         long_rows, long_columns = seen.sum(1) > rank, seen.sum(0) > rank
@@ -25,7 +27,9 @@ def split(observed: Mask, rank: int, rng: np.random.Generator, clock: Clock) -> 
         seen = seen.compress(long_rows, 0).compress(long_columns, 1)
         if seen.size <= _WINDOW_AREA and np.count_nonzero(seen) <= most_cells:
             yield rows, columns
-        elif len(rows) > len(columns):
+            continue
+        halve_short_side = is_big and min(seen.shape) > max(48, 24 * rank)
+        if (len(rows) > len(columns)) != halve_short_side:
             waiting += [(rows[half], columns, seen[half]) for half in _halves(seen, rng)]
         else:
             waiting += [(rows, columns[half], seen.compress(half, 1)) for half in _halves(seen.T, rng)]
