@@ -41,7 +41,7 @@ def _halves(seen: Mask, rng: np.random.Generator) -> tuple[Mask, Mask]:
     sample = seen[:, rng.choice(width, min(width, max(1, _WINDOW_AREA // count)), replace=False)].astype(np.float32)
     position: Floats = rng.standard_normal(count, dtype=np.float32)
     for _ in range(8):
-        position = sample @ ((position - position.mean()) @ sample)
+        position = np.asarray(sample @ ((position - position.mean()) @ sample))
         position /= np.abs(position).max() + 1e-30
     first = np.zeros(count, dtype=bool)
     first[np.argpartition(position, count // 2)[: count // 2]] = True
