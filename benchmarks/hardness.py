@@ -73,7 +73,7 @@ def draw(sizes: list[Size]) -> Figure:
     for method in HEURISTICS:
         colour, marker = STYLES[method]
         rates.plot(ns, [100 * size.success[method] for size in sizes], color=colour, marker=marker, label=method)
-    rates.set(ylabel="random starts that reach the optimum (%)", ylim=(0, 100))
+    rates.set(ylabel="starts that succeed (%)", ylim=(-3, 100))
     for proved, marker, label in (True, ".", "one graph"), (False, "x", "not proved in time"):
         points = [(size.n, proof.seconds) for size in sizes for proof in size.proofs if is_proved(proof) == proved]
         if points:
@@ -88,7 +88,7 @@ def draw(sizes: list[Size]) -> Figure:
 
 
 @click.command(help=__doc__)
-@click.option("--largest", type=click.IntRange(min=3), default=10, show_default=True, help="Run n = 3 up to this.")
+@click.option("--largest", type=click.IntRange(min=3), default=15, show_default=True, help="Run n = 3 up to this.")
 @click.option("--graphs", type=click.IntRange(min=1), default=10, show_default=True, help="Graphs of each size.")
 @click.option("--starts", type=click.IntRange(min=1), default=50, show_default=True, help="Starts on each graph.")
 @click.option("--time-limit", type=float, default=60.0, show_default=True, help="Seconds for each proof.")

@@ -21,6 +21,8 @@ from wlra_reductions.meb import biclique_instance, exact_penalty, most_biclique_
 STARTS_PER_PENALTY = 60
 # A penalty is large enough once no cost seen lies more than this below D, which leaves the proof a gap of nearly 1.
 SLACK = 0.05
+# From here up the solver splits on a log scale, which proves these instances far sooner.
+LEAST_PROOF_PENALTY = 1024
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,10 @@ def solve_biclique(
 ) -> Answer:
     """Find a biclique by rounding, and prove it largest if time allows.
 
-    Local search does best at small penalties, so unless one is given, double it from 2 until OPT comes close to D.
+    Local search does best at small penalties, and the proof at large ones, so unless one is given it rises in steps.
     """
     Settings(time_limit=time_limit, seed=seed)
-    weight = 2.0 if penalty is None else exact_penalty(graph, penalty)
+    weight = 4.0 if penalty is None else exact_penalty(graph, penalty)
     if graph.edges == 0:
         return Answer(Biclique(), 0, 0.0, weight)
     rows, columns = np.flatnonzero(graph.adjacency.any(axis=1)), np.flatnonzero(graph.adjacency.any(axis=0))
@@ -77,10 +79,10 @@ def solve_biclique(
     for attempt in itertools.count(seed):
         problem = biclique_instance(core, weight).problem()
         with clock.catching_interrupt():
-            fit = _local_search(problem, best, attempt, clock.share(0.2))
+            fit = _local_search(problem, best, attempt, clock.share(0.1))
         if best.left_out == 0 or clock.expired:
             break
-        if fit.cost >= best.left_out - SLACK or weight >= last_weight:
+        if (weight >= LEAST_PROOF_PENALTY and fit.cost >= best.left_out - SLACK) or weight >= last_weight:
             eps = _coarsest_eps(fit.cost, best.left_out)
             settings = Settings(eps=eps, time_limit=clock.remaining or 1e-3, seed=seed)
             result = solve_problem(problem, settings, resume=_starting_from(problem, fit))
@@ -89,7 +91,7 @@ def solve_biclique(
             settled = most_biclique_edges(core, bound[0]) == best.biclique.edges
             if settled or interrupted or clock.expired or weight >= last_weight:
                 break
-        weight *= 2
+        weight *= 4
 
     biclique = graph.biclique(rows[list(best.biclique.left)], columns[list(best.biclique.right)])
     return Answer(biclique, most_biclique_edges(graph, bound[0]), *bound, interrupted or clock.interrupted)

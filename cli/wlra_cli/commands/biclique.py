@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @click.command("biclique")
 @click.argument("file", metavar="GRAPH", type=FILE)
 @click.option("--time-limit", type=float, default=60.0, show_default=True, help="Seconds to spend on the proof.")
-@click.option("--penalty", type=penalty, metavar="W", help="The weight on non-edges.  [default: the least that works]")
+@click.option("--penalty", type=penalty, metavar="W", help="The weight on non-edges.  [default: rising from 4]")
 @seed_option
 @json_option
 @graph_options
