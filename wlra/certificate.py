@@ -61,6 +61,12 @@ class Certificate:
         return f"Certificate(rank={self.rank}, lower_bound={self.lower_bound!r}, cost={self.cost!r})"
 
 
+def relative_gap(cost: float, lower_bound: float) -> float:
+    if lower_bound > 0:
+        return cost / lower_bound - 1
+    return math.inf if cost > 0 else 0.0
+
+
 def _encode(value: Any, as_text: Any) -> Any:
     if is_dataclass(value):
         content = {field.name: _encode(getattr(value, field.name), as_text) for field in fields(value)}

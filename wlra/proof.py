@@ -146,6 +146,14 @@ class Parts:
 
 
 @dataclass(frozen=True, eq=False)
+class Lowered:
+    """A proof for the smaller of W and `ceiling` in each cell."""
+
+    ceiling: Floats
+    proof: "Proof"
+
+
+@dataclass(frozen=True, eq=False)
 class Transposed:
     proof: "Proof"
 
@@ -157,4 +165,4 @@ class Best:
     proofs: "tuple[Proof, ...]"
 
 
-Proof: TypeAlias = Spectral | Blocks | Caps | Tree | Simplex | Kernel | Parts | Transposed | Best
+Proof: TypeAlias = Spectral | Blocks | Caps | Tree | Simplex | Kernel | Parts | Lowered | Transposed | Best

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wlra.arrays import Floats
-from wlra.certificate import Certificate
 from wlra.cells import Cells
+from wlra.certificate import Certificate, relative_gap
 from wlra.problem import Convention
 
 
@@ -88,9 +88,3 @@ class Result:
             f"Result({self.status}, cost={self.cost:.9g}, lower_bound={self.lower_bound:.9g}, gap={self.gap:.2g}, "
             f"method={self.method}, {len(self.U)} x {self.V.shape[1]} at rank {len(self.V)})"
         )
-
-
-def relative_gap(cost: float, lower_bound: float) -> float:
-    if lower_bound > 0:
-        return cost / lower_bound - 1
-    return math.inf if cost > 0 else 0.0

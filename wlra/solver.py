@@ -77,11 +77,13 @@ class _Run:
         self.clock = clock
         self._problem, self._settings, self._on_progress, self._resume = problem, settings, on_progress, resume
         self._effort = Effort(checker, settings.seed, self._report, resumed=[resume.proof] if resume else [])
-        self._shown: Callable[[], tuple[float, float]] = lambda: (0.0, math.inf)
+        self._shown_bound, self._shown_cost = 0.0, math.inf
 
     def _report(self, stage: str) -> None:
         if self._on_progress:
-            self._on_progress(Progress(stage, self.clock.elapsed, self._effort.nodes, *self._shown()))
+            self._on_progress(
+                Progress(stage, self.clock.elapsed, self._effort.nodes, self._shown_bound, self._shown_cost)
+            )
 
     def solve(self) -> Result:
         problem, method = self._problem, self._settings.method
@@ -105,6 +107,7 @@ class _Run:
             method, reason = "varpro", "local search fits the data exactly, so there is nothing to prove"
         elif method == "auto":
             method, reason = plan(problem, prover or None)
+        certificate = Certificate(problem.digest, problem.rank, bound, priced.cost, U.copy(), V.copy(), proof)
         return Result(
             U=U,
             V=V,
@@ -113,9 +116,7 @@ class _Run:
             status=status,
             method=method,
             reason=reason,
-            certificate=Certificate(
-                problem.digest, problem.rank, bound, priced.cost, U.copy(), V.copy(), proof
-            ).sealed(),
+            certificate=certificate.sealed(),
             convention=problem.convention,
             cells=classify(problem, U, V),
             eps=float(self._settings.eps),
@@ -162,8 +163,7 @@ class _Run:
         best = None
         for fit in itertools.islice(local.starts(problem, method, self._settings.seed, self.clock), count):
             if best is None or fit.cost < best.cost:
-                best = fit
-                self._shown = lambda cost=fit.cost: (0.0, cost)  # type: ignore[misc]
+                best, self._shown_cost = fit, fit.cost
                 if fit.cost <= 1e-19 * energy and price(problem, fit.U, fit.V, Ball).exact_fit:
                     break
             self._report("local search")
@@ -173,9 +173,15 @@ class _Run:
     def _prove(self, U: Floats, V: Floats) -> tuple[Floats, Floats, Proof, float, str]:
         settings, root = self._settings, Root(self._problem)
         task = Task(root.instance, settings.eps, self.clock, self._effort, U, np.ldexp(V, -root.value_power))
-        start, seen = task.fit, [0.0]
-        task.on_bound = lambda bound: seen.__setitem__(0, max(seen[0], bound))
-        self._shown = lambda: (root.in_given_units(seen[0]), root.in_given_units(task.fit.cost))
+        start, self._shown_cost = task.fit, root.in_given_units(task.fit.cost)
+
+        def show_bound(bound: float) -> None:
+            self._shown_bound = max(self._shown_bound, root.in_given_units(bound))
+
+        def show_cost(cost: float) -> None:
+            self._shown_cost = min(self._shown_cost, root.in_given_units(cost))
+
+        task.on_bound, task.on_cost = show_bound, show_cost
         if settings.method == "sketch":
             # The sketch is for instances where a search is out of reach, so it gets only the quick bound.
             glance(task)

@@ -46,7 +46,7 @@ def live_progress() -> Iterator[Callable[["Progress"], None] | None]:
 
 
 def progress_line(progress: "Progress | None", seconds: float) -> str:
-    from wlra.result import relative_gap
+    from wlra.certificate import relative_gap
 
     if progress is None:
         return f"{seconds:.1f} s  starting"

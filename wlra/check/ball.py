@@ -144,4 +144,4 @@ class Ball(Enclosure):
         root = np.sqrt(np.maximum(self._mid, 0.0))
         if self.radius is None:
             return _rounded(root)
-        return _rounded(root, self.radius / np.maximum(root, np.sqrt(self.radius + TINY / 2**60)))
+        return _rounded(root, np.fmin(self.radius / root, np.sqrt(self.radius)))

@@ -12,11 +12,11 @@ from wlra.check.ball import Ball
 from wlra.check.blocks import blocks_bound
 from wlra.check.caps import Cap, caps_bound
 from wlra.check.enclosure import Arithmetic
-from wlra.check.instance import Instance, require, selection
+from wlra.check.instance import Instance, floats, require, selection
 from wlra.check.simplex import simplex_bound
 from wlra.check.spectral import spectral_bound
 from wlra.errors import InvalidCertificate
-from wlra.proof import Best, Blocks, Caps, Group, Kernel, Parts, Proof, Simplex, Spectral, Transposed, Tree
+from wlra.proof import Best, Blocks, Caps, Group, Kernel, Lowered, Parts, Proof, Simplex, Spectral, Transposed, Tree
 
 
 class _Reduction(NamedTuple):
@@ -97,6 +97,9 @@ class Checker:
                 return self._sum([offset, self.grant(smaller, proof.proof)])
             case Parts():
                 return self._sum([self.grant(*part) for part in _disjoint_parts(instance, proof)])
+            case Lowered():
+                weights = np.clip(floats(proof.ceiling, "ceiling", *instance.shape), 0.0, instance.W)
+                return self.grant(Instance(instance.A, weights, instance.rank), proof.proof)
             case Transposed():
                 return self.grant(instance.transposed(), proof.proof)
             case Best():

@@ -9,6 +9,7 @@ from wlra.arrays import Floats
 from wlra.check import guesses
 from wlra.check.boxes import Bounder, Boxes, Quadratics
 from wlra.check.enclosure import Arithmetic, Enclosure
+from wlra.check.guesses import finite
 from wlra.check.instance import Instance
 from wlra.check.interval import column_floors
 from wlra.check.minorant import Charges
@@ -47,8 +48,8 @@ class DualBounder(Bounder):
         # y must vanish on missing cells, and only its entries off the pivots can be made to.
         share = np.where(np.isfinite(s_pivot).all(2), guesses.preference(guess.value, floors), 0.0)
         multipliers = np.where(np.isfinite(s_other)[..., None], guess.multipliers, 0.0)
-        variances = (lift(guesses.finite(array)) * share[..., None] for array in (s_pivot, s_other))
-        form = _dual_form(multipliers, a_pivot * share[..., None], a_other * share[..., None], *variances, centre, half)
+        shared = [part * share[..., None] for part in (a_pivot, a_other, lift(finite(s_pivot)), lift(finite(s_other)))]
+        form = _dual_form(multipliers, centre, half, *shared)
         constant = ((1.0 - lift(share)) * floors).sum() - (level + margin)
         return Quadratics(
             form + constant[:, None].placed(self.size, [0], [0]),
@@ -62,12 +63,12 @@ class DualBounder(Bounder):
 
 def _dual_form(
     multipliers: Floats,
+    centre: Floats,
+    half: Floats,
     a_pivot: Enclosure,
     a_other: Enclosure,
     s_pivot: Enclosure,
     s_other: Enclosure,
-    centre: Floats,
-    half: Floats,
 ) -> Enclosure:
     """A quadratic under sum_j 2 y.a - y.s.y, where l = multipliers (1, x). Sums over j precede every estimate."""
     lift = a_pivot.of

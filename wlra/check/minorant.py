@@ -81,7 +81,7 @@ def minorant(forms: Ratios, regions: Regions, charges: Charges, level: float) ->
     gradients = c.join([turned.squared(), turned * (B - turned * c[:, None, :])], 2)
     r = _Denominators(forms.denominators, regions, forms, gradients)
     highest, lowest = r.highest(), r.lowest()
-    over_highest = np.maximum((1.0 / lift(highest)).lower(), 0.0)
+    over_highest = np.where(highest > 1e-100, np.maximum((1.0 / lift(highest)).lower(), 0.0), 0.0)
     over_lowest = (1.0 / lift(lowest)).upper()
     fragile = ~(lowest > 1e-100)
     over_lowest[fragile] = 0.0

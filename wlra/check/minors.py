@@ -84,7 +84,7 @@ class ChartMinors:
         linear = slopes.copy()
         linear[:, :, 0] = centre
         models = [lift(np.broadcast_to(np.eye(dimension + 1)[:1], (boxes, 1, dimension + 1))), lift(linear)]
-        remainders = [np.zeros((boxes, 1)), np.zeros((boxes, dimension))]
+        remainders: list[Floats] = [np.zeros((boxes, 1)), np.zeros((boxes, dimension))]
         for entries, cofactors in self._expansions:
             cofactor = models[-1][:, cofactors]
             terms = cofactor * centre[:, entries, None] + cofactor[..., :1] * slopes[:, entries]

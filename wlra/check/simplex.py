@@ -72,7 +72,7 @@ def simplex_bound(instance: Instance, step: Simplex, arithmetic: Arithmetic) -> 
 
 
 def _cells(step: Simplex, corners: int) -> list[Floats]:
-    cells = [np.eye(corners)]
+    cells: list[Floats] = [np.eye(corners)]
     for index, (cell, first, second) in enumerate(integers(step.splits, "splits", 0, 2**31, None, 3)):
         require(cell < len(cells) and max(first, second) < corners, f"split {index} is out of range")
         cells[cell], other = bisect(cells[cell], first, second)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from wlra.certificate import Certificate
+from wlra.certificate import Certificate, relative_gap
 from wlra.check.ball import Ball
 from wlra.check.checker import Checker
 from wlra.check.fit import price
@@ -11,7 +11,6 @@ from wlra.check.root import Root, is_empty
 from wlra.check.tree import Crew
 from wlra.errors import InvalidCertificate
 from wlra.problem import Problem
-from wlra.result import relative_gap
 
 
 class Verdict(NamedTuple):

@@ -77,9 +77,8 @@ def explore(bounder: Bounder, boxes: Boxes, level: float, margin: float, charges
         error = (at_centre.upper() - at_centre.mid) / seen.least_scale / level
         close = small & (seen.centre_cost < level * (1 + error) + 100 * margin)
         fragile = seen.fragile[small & seen.fragile.any(1)]
-        points, costs = (boxes.low + boxes.high) / 2, seen.centre_cost
-        if needs_log_scale(bounder):
-            points, costs = snapped_points(bounder, boxes)
+        centres = (boxes.low + boxes.high) / 2, seen.centre_cost
+        points, costs = snapped_points(bounder, boxes) if needs_log_scale(bounder) else centres
     costs = np.nan_to_num(costs, nan=np.inf, posinf=np.inf)
     best = Boxes(boxes.charts, points, points, costs).take(costs.argmin())
     return Explored(step, best, fragile, float(error[close].min()) if close.any() else 0.0)

@@ -11,14 +11,14 @@ _SHORT_OF_ONE = 1 - np.geomspace(1e-3, 1, 40)
 
 
 def shrink_caps(task: Task) -> None:
-    fit, checker = task.fit, task.effort.checker
+    fit, checker, clock = task.fit, task.effort.checker, task.clock.share(0.4)
     scale = balanced_rows(task.instance, fit.U @ fit.V)
     basis = aligned_basis(task.instance, scale, fit.U, fit.V)
     cap = Cap(task.instance, scale, basis, task.level, checker.arithmetic)
     margin = task.level * min(task.eps, 0.01) / 50
     for _ in range(_MOST_STEPS):
         before = cap.sine
-        if task.clock.expired or not _narrow(cap, margin):
+        if clock.expired or not _narrow(cap, margin):
             break
         task.effort.nodes += 1
         task.effort.on_step("subspace")

@@ -1,6 +1,7 @@
 """Splits an instance into the parts that cost anything, and puts their factors back together."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from wlra.search.task import Task
 
 def peel(observed: Mask, rank: int) -> list[tuple[bool, Indices]]:
     """The rows (True) and columns (False) to drop, in order, until all that remain have more than `rank` entries."""
-    observed, dropped = observed.copy(), []
+    observed = observed.copy()
+    dropped: list[tuple[bool, Indices]] = []
     present = [np.ones(size, dtype=bool) for size in observed.shape]
     while True:
         before = len(dropped)
@@ -46,7 +48,9 @@ def prove_cores(task: Task, pieces: list[tuple[Indices, Indices]], prove: Callab
     parts, proved, method, resumable = [], 0.0, "", False
     for index, (rows, columns) in enumerate(pieces):
         child = task.child(task.instance.part(rows, columns), U[rows], V[:, columns], share=1 / (len(pieces) - index))
-        child.on_bound = lambda bound, others=proved: task.on_bound(others + bound)  # type: ignore[misc]
+        child.on_bound = partial(_report_sum, task, proved)
+        if len(pieces) == 1:
+            child.on_cost = task.on_cost
         child.descend_from(U[rows])
         prove(child)
         U[rows], V[:, columns] = child.fit.U, child.fit.V
@@ -66,6 +70,10 @@ def prove_cores(task: Task, pieces: list[tuple[Indices, Indices]], prove: Callab
             )
             _fill_in(task.instance, *nudged, task.effort.seed)
             task.accept(*nudged)
+
+
+def _report_sum(task: Task, others: float, bound: float) -> None:
+    task.on_bound(others + bound)
 
 
 def _fill_in(instance: Instance, U: Floats, V: Floats, seed: int) -> None:

@@ -103,8 +103,8 @@ def split_on_log_scale(bounder: DualBounder, boxes: Boxes, level: float, axis: I
     ratios = np.divide(W[:, None], W, out=np.ones((len(W), *W.shape)), where=W[:, None] * W > 0)
     least = np.minimum(ratios.min(2), 0.1)[boxes.charts[split]]
     rows, cuts = np.full(len(split), -1), np.zeros(len(split))
-    table = (np.ascontiguousarray(matrix.T) for matrix in (bounder.A.mid, np.square(W)))
-    _choose(*table, *bounder.ranges(boxes.take(split)), least, level, rows, cuts)
+    A, precision = (np.ascontiguousarray(matrix.T) for matrix in (bounder.A.mid, np.square(W)))
+    _choose(A, precision, *bounder.ranges(boxes.take(split)), least, level, rows, cuts)
     split, rows, cuts = split[rows >= 0], rows[rows >= 0], cuts[rows >= 0]
     axis[split] = rows - (rows > boxes.charts[split])
     start, end = boxes.low[split, axis[split]], boxes.high[split, axis[split]]

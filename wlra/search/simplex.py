@@ -82,7 +82,7 @@ class _Relaxation:
         def slack_at(y: Floats) -> Floats:
             return np.asarray((np.einsum("cp,cpvij->cvij", y, terms) - constant)[:, :corners])
 
-        y = np.zeros(terms.shape[:2])
+        y: Floats = np.zeros(terms.shape[:2])
         y[:, 1 + len(self._M) :] = np.einsum("pii->p", self._Y) * 0.1 / m
         y[:, 0] = k * (1 - 2 * np.minimum(np.linalg.eigvalsh(slack_at(y)).min((1, 2)), 0.0))
         margin = task.level / task.energy * min(task.eps, 0.01) / 50

@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from wlra.arrays import Floats
+from wlra.clock import Clock
 from wlra.proof import Spectral
 from wlra.search.task import Task
 
@@ -16,13 +17,27 @@ class _Enough(Exception):
     """Ends an optimisation early."""
 
 
-def _minimise(objective: Callable[[Floats], tuple[float, Floats]], start: Floats, evaluations: int) -> None:
-    """The objective keeps its own best point, and may raise _Enough."""
+def _minimise(
+    objective: Callable[[Floats], tuple[float, Floats]], start: Floats, evaluations: int, enough: float, clock: Clock
+) -> Floats:
+    """The best point that L-BFGS visits before the value falls to `enough`, or its budget is spent."""
     from scipy.optimize import minimize
 
+    least, best = np.inf, start
+
+    def watched(point: Floats) -> tuple[float, Floats]:
+        nonlocal least, best
+        value, gradient = objective(point)
+        if value < least:
+            least, best = value, point.copy()
+        if not value > enough or clock.expired:
+            raise _Enough
+        return value, gradient
+
     options = {"maxfun": evaluations, "maxiter": evaluations, "ftol": 1e-13, "gtol": 0.0}
-    with suppress(_Enough):
-        minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+    with suppress(_Enough, np.linalg.LinAlgError):
+        minimize(watched, start, jac=True, method="L-BFGS-B", options=options)
+    return best
 
 
 class SpectralSearch:
@@ -34,8 +49,10 @@ class SpectralSearch:
         self._gradient = W * W * (task.instance.A - self._fit.U @ self._fit.V)
         self._probe = np.random.default_rng(0).standard_normal((len(W), min(len(W), 6)))
         self._log_scale = self._widened(self._logs.mean(1))
-        self.rho = self._log_rho(self._log_scale, self._column_logs(self._log_scale), 8)[0]
-        self.rho = float(np.exp(self.rho))
+        self.rho = self._rho(self._log_scale)
+
+    def _rho(self, log_scale: Floats) -> float:
+        return float(np.exp(self._log_rho(log_scale, self._column_logs(log_scale), 8)[0]))
 
     def _column_logs(self, log_scale: Floats) -> Floats:
         return np.asarray((self._logs - log_scale[:, None]).min(0))
@@ -59,7 +76,6 @@ class SpectralSearch:
 
     def tune(self) -> None:
         """Lower rho by moving the row scales; the column scales follow through a soft minimum."""
-        best = [np.inf, self._log_scale]
 
         def objective(log_scale: Floats) -> tuple[float, Floats]:
             slack = self._logs - log_scale[:, None]
@@ -67,16 +83,10 @@ class SpectralSearch:
             closeness = np.exp(np.maximum((least - slack) / _SOFTNESS, -40.0))
             total = closeness.sum(0)
             value, by_rows, by_columns = self._log_rho(log_scale, least - _SOFTNESS * np.log(total), 2)
-            if value < best[0]:
-                best[:] = value, log_scale.copy()
-            if value < -0.03 or self._task.clock.expired or not np.isfinite(value):
-                raise _Enough
             return value, closeness @ (by_columns / total) - by_rows
 
-        with suppress(np.linalg.LinAlgError):
-            _minimise(objective, self._log_scale, 40)
-        log_scale = self._widened(np.asarray(best[1]))
-        rho = float(np.exp(self._log_rho(log_scale, self._column_logs(log_scale), 8)[0]))
+        log_scale = self._widened(_minimise(objective, self._log_scale, 40, -0.03, self._task.clock.share(0.2)))
+        rho = self._rho(log_scale)
         if rho < self.rho:
             self.rho, self._log_scale = rho, log_scale
 
@@ -91,7 +101,6 @@ class SpectralSearch:
         root = np.exp(self._log_scale[:, None] + self._column_logs(self._log_scale))
         room = np.sqrt(np.maximum(1 - np.square(root / W), 0.0))
         target = root * A / unit
-        best = [-np.inf, np.zeros(A.shape)]
 
         def objective(flat: Floats) -> tuple[float, Floats]:
             G = flat.reshape(A.shape)
@@ -99,16 +108,12 @@ class SpectralSearch:
             leading = np.linalg.eigh(B @ B.T)[1][:, -k:]
             tail = B - leading @ (leading.T @ B)
             value = float(np.vdot(tail, tail) - flat @ flat)
-            if value > best[0]:
-                best[:] = value, G.copy()
             task.effort.on_step("spectral")
-            if value * task.fit.cost >= task.level or clock.expired:
-                raise _Enough
             return -value, 2 * (G - room * tail).ravel()
 
         stationary = self._gradient * room / root / unit
-        with suppress(np.linalg.LinAlgError):
-            _minimise(objective, stationary.ravel() / max(self.rho, 1.0), evaluations)
-        residual = np.divide(best[1] * unit * root, room * W * W, out=np.zeros(A.shape), where=room > 1e-7)
+        start = stationary.ravel() / max(self.rho, 1.0)
+        G = _minimise(objective, start, evaluations, -task.level / task.fit.cost, clock).reshape(A.shape)
+        residual = np.divide(G * unit * root, room * W * W, out=np.zeros(A.shape), where=room > 1e-7)
         if np.isfinite(residual).all():
             self.submit(residual)

@@ -8,9 +8,10 @@ from functools import partial
 from wlra.arrays import Floats, Indices
 from wlra.check.ratios import forms_fit
 from wlra.errors import InvalidCertificate
-from wlra.proof import Best, Blocks, Kernel, Part, Parts, Proof, Simplex, Spectral, Transposed
+from wlra.proof import Best, Blocks, Kernel, Lowered, Part, Parts, Proof, Simplex, Spectral, Transposed
 from wlra.search.blocks import prove_by_blocks
 from wlra.search.caps import shrink_caps
+from wlra.search.clipping import prove_with_clipped_weights
 from wlra.search.core import cores, prove_cores
 from wlra.search.kernel import compresses, prove_by_kernel
 from wlra.search.simplex import search_simplex, simplex_applies
@@ -22,6 +23,8 @@ from wlra.structure import column_classes
 MAX_KERNEL_CLASSES = 12
 # Up to this many minors, the subspace search is quicker than tuning the spectral bound.
 _FEW_MINORS = 10
+# Where no search will find the optimum, local search must: on real tables as few as one start in five does.
+_STARTS_WITHOUT_SEARCH = 50
 # "direct" is "auto" without the kernel.
 _ANY = ("auto", "direct")
 
@@ -63,18 +66,19 @@ def _recall(task: Task) -> None:
 
 def _method_of(proof: Proof) -> str:
     match proof:
-        case Transposed(inner) | Parts((Part(proof=inner), *_)) | Best((inner, *_)):
+        case Transposed(inner) | Lowered(proof=inner) | Parts((Part(proof=inner), *_)) | Best((inner, *_)):
             return _method_of(inner)
     return {Spectral: "spectral", Blocks: "blocks", Kernel: "kernel", Simplex: "kernel"}.get(type(proof), "subspace")
 
 
 def _is_thin(task: Task) -> bool:
-    return min(task.instance.shape) <= 3 and bool(bounds_available(*sorted(task.instance.shape), task.instance.rank))
+    m, n = sorted(task.instance.shape)
+    return m <= 3 and bool(bounds_available(m, n, task.instance.rank))
 
 
 def _transposed(task: Task, work: Callable[[Task], None]) -> None:
     child = task.child(task.instance.transposed(), task.fit.V.T, task.fit.U.T)
-    child.on_bound = task.on_bound
+    child.on_bound, child.on_cost = task.on_bound, task.on_cost
     work(child)
     task.accept(child.fit.V.T, child.fit.U.T)
     task.submit(Transposed(child.proof), child.method, child.can_resume)
@@ -160,22 +164,22 @@ def _prove_wide(task: Task, method: str) -> None:
     if task.is_over:
         return
     if searchable:
-        _search_subspaces(task, method)
+        prove_with_clipped_weights(task, partial(_prove_wide, method=method))
+        if not task.is_over:
+            _search_subspaces(task, method)
     elif method in _ANY:
-        prove_by_blocks(task, task.clock.share(0.4))
-        task.restart(None, 1.0)
-
-
-def _prove_strip(task: Task) -> None:
-    prove(task, "subspace")
+        task.restart(_STARTS_WITHOUT_SEARCH, 0.5)
+        prove_by_blocks(task, task.clock)
 
 
 def _search_subspaces(task: Task, method: str) -> None:
-    search = SubspaceSearch(task, _prove_strip)
+    search = SubspaceSearch(task, partial(prove, method="subspace"))
     search.run(task.clock.share(0.3))
-    if not search.is_finished and method in _ANY:
-        # An unfinished tree proves little, so even a hopeful one gives the blocks a moment.
-        hopeless = search.seconds_needed > 4 * task.clock.remaining
-        prove_by_blocks(task, task.clock.share(0.9 if hopeless else 0.05))
-    if not search.is_finished:
-        search.run(task.clock)
+    if method in _ANY:
+        # An unfinished tree proves little, so the blocks get the end of the time, or most of it if the tree is huge.
+        hopeless = search.seconds_needed > 20 * task.clock.remaining
+        if not hopeless:
+            search.run(task.clock.share(0.92))
+        if not task.is_over:
+            prove_by_blocks(task, task.clock.share(0.85 if hopeless else 1.0))
+    search.run(task.clock)

@@ -48,7 +48,7 @@ class SubspaceSearch:
         earlier = [ledger for ledger in earlier if ledger.level * (1 + 0.95 * task.eps) >= task.fit.cost]
         self._chosen = bool(earlier) and earlier[0].moves_made > self._trial_length(earlier[0])
         self._ledger = earlier[0] if earlier else self._new_ledger(self._kinds[0])
-        self._aligned_at = task.fit.cost
+        self._aligned_at, self._next_restarts = task.fit.cost, 3 * self._trial_length(self._ledger)
 
     @property
     def _level(self) -> float:
@@ -77,7 +77,11 @@ class SubspaceSearch:
             if not self._chosen and self._ledger.moves_made > self._trial_length(self._ledger):
                 task.restart(12, 0.1)
                 self._realign()
-                self._choose_bound(clock)
+                self._choose_bound(task.clock.share(0.5))
+            if self._chosen and self._ledger.moves_made > self._next_restarts:
+                # A poor incumbent makes the tree far larger, and narrow valleys hide from the boxes' centres.
+                task.restart(12, 0.1)
+                self._next_restarts = 3 * self._ledger.moves_made
             self._wave()
             task.on_bound(self._ledger.bound)
         task.submit(self._checker.conclude(self._ledger), "subspace", resumable=not self.is_finished)

@@ -39,7 +39,8 @@ class Task:
         self.fit = self.priced(U, V)
         self.bound, self.method = 0.0, ""
         self.on_bound: Callable[[float], None] = lambda bound: None
-        """Told of each checked bound, for the progress display."""
+        self.on_cost: Callable[[float], None] = lambda cost: None
+        """These two are told of each checked bound and each better cost, for the progress display."""
         self._proof: Proof = Parts()
         self._unfinished: list[Proof] = []
         self._starts: Iterator[Fit] | None = None
@@ -98,6 +99,7 @@ class Task:
 
     def accept(self, U: Floats, V: Floats) -> None:
         self.fit = min(self.fit, self.priced(U, V), key=lambda fit: fit.cost)
+        self.on_cost(self.fit.cost)
 
     def descend_from(self, U: Floats) -> None:
         fit = local.descend(self.problem, U, self.clock)
