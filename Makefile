@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/with-wlra
+	$(BIN)/wlra solve examples/airquality.csv --sigma examples/airquality_sigma.csv --rank 2
+
+test: .venv/with-dev
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/with-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark: .venv/with-benchmarks
+	$(BIN)/python benchmarks/solver.py
+
+.venv/with-wlra: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/with-%: .venv/with-wlra
+	$(BIN)/pip install -q -e ".[$*]"
+	touch $@
