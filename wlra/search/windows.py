@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from wlra.arrays import Floats, Indices, Mask
+from wlra.arrays import Indices, Mask
 from wlra.clock import Clock
 
 # The most observed cells in a window, and the most cells of any kind.
@@ -39,7 +39,7 @@ def _halves(seen: Mask, rng: np.random.Generator) -> tuple[Mask, Mask]:
     """Divide the rows at the median of the leading principal component of a sample of the columns."""
     count, width = seen.shape
     sample = seen[:, rng.choice(width, min(width, max(1, _WINDOW_AREA // count)), replace=False)].astype(np.float32)
-    position: Floats = rng.standard_normal(count, dtype=np.float32)
+    position = np.asarray(rng.standard_normal(count), dtype=np.float32)
     for _ in range(8):
         position = np.asarray(sample @ ((position - position.mean()) @ sample))
         position /= np.abs(position).max() + 1e-30
