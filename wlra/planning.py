@@ -41,7 +41,9 @@ class Traits(NamedTuple):
             return "the weights have rank one, so one singular value decomposition settles it"
         if method == "spectral":
             return "no cell is missing, so the spectral bound applies; it closes when the noise is low"
-        return f"the subspaces have {dimension} dimensions, too many to search; strips and blocks give a bound"
+        return (
+            f"the subspaces have {dimension} dimensions, too many to search; overlapping complete blocks give the bound"
+        )
 
 
 def traits(problem: Problem) -> Traits | None:

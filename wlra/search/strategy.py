@@ -168,18 +168,24 @@ def _prove_wide(task: Task, method: str) -> None:
         if not task.is_over:
             _search_subspaces(task, method)
     elif method in _ANY:
-        task.restart(_STARTS_WITHOUT_SEARCH, 0.5)
-        prove_by_blocks(task, task.clock)
+        prove_by_blocks(task, task.clock.share(0.1))  # So that an early stop has a bound.
+        if not task.is_over:
+            task.restart(_STARTS_WITHOUT_SEARCH, 0.5)
+        if not task.is_over:
+            prove_by_blocks(task, task.clock)
 
 
 def _search_subspaces(task: Task, method: str) -> None:
     search = SubspaceSearch(task, partial(prove, method="subspace"))
-    search.run(task.clock.share(0.3))
-    if method in _ANY:
-        # An unfinished tree proves little, so the blocks get the end of the time, or most of it if the tree is huge.
+    search.run(task.clock.share(0.05))
+    if method in _ANY and not task.is_over:
+        # An unfinished tree proves little. The blocks give a bound early, and get most of the time if the tree is huge.
+        if search.seconds_needed > 0.1 * task.clock.remaining:
+            prove_by_blocks(task, task.clock.share(0.03))
+        search.run(task.clock.share(0.2))
         hopeless = search.seconds_needed > 20 * task.clock.remaining
         if not hopeless:
-            search.run(task.clock.share(0.92))
+            search.run(task.clock.share(0.93))
         if not task.is_over:
             prove_by_blocks(task, task.clock.share(0.85 if hopeless else 1.0))
     search.run(task.clock)

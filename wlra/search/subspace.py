@@ -38,8 +38,8 @@ class SubspaceSearch:
         self._task, self._prove, self._checker = task, prove, task.effort.checker
         self._kinds = bounds_available(*task.instance.shape, task.instance.rank)
         self._is_extreme = has_extreme_weights(task.instance.W)
-        if self._is_extreme:
-            self._kinds.sort(key=lambda kind: kind != "dual")
+        favourite = "dual" if self._is_extreme else _favourite(task)
+        self._kinds.sort(key=lambda kind: kind != favourite)
         self._eps, self._charged = task.eps, set[bytes]()
         self.seconds_needed = 0.0
         """A rough estimate for the whole tree, once it has proved long enough to be worth estimating."""
@@ -90,7 +90,7 @@ class SubspaceSearch:
 
     def _realign(self) -> None:
         """While the tree is young, start again if the incumbent that its axes follow has been beaten."""
-        if not self._chosen and self._ledger.basis is not None and self._task.fit.cost < self._aligned_at * 0.99:
+        if not self._chosen and self._kinds[0] == "aligned" and self._task.fit.cost < self._aligned_at * 0.99:
             self._ledger, self._aligned_at = self._new_ledger(self._kinds[0]), self._task.fit.cost
             self._charged.clear()
 
@@ -177,6 +177,14 @@ class SubspaceSearch:
             steps = [batch.advance for batch in self._explore(ledger, boxes, self._level)]
             boxes = Boxes.join([step.lower for step in steps] + [step.upper for step in steps])
         return seconds
+
+
+def _favourite(task: Task) -> str:
+    """Aligned charts pay where the good subspaces cluster round the incumbent. In small, noisy tables they do not."""
+    W, k = task.instance.W, task.instance.rank
+    if W.all() and W.size <= 200 and task.fit.cost > 0.03 * task.energy:
+        return "axes" if k == 1 else "dual"
+    return "aligned"
 
 
 def _sample_width(ledger: Ledger) -> int:
