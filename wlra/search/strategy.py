@@ -182,10 +182,9 @@ def _search_subspaces(task: Task, method: str) -> None:
         # An unfinished tree proves little. The blocks give a bound early, and get most of the time if the tree is huge.
         if search.seconds_needed > 0.1 * task.clock.remaining:
             prove_by_blocks(task, task.clock.share(0.03))
-        search.run(task.clock.share(0.2))
-        hopeless = search.seconds_needed > 20 * task.clock.remaining
-        if not hopeless:
-            search.run(task.clock.share(0.93))
+        for share in (0.2, 0.93):
+            if not search.is_hopeless:
+                search.run(task.clock.share(share))
         if not task.is_over:
-            prove_by_blocks(task, task.clock.share(0.85 if hopeless else 1.0))
+            prove_by_blocks(task, task.clock.share(0.95 if search.is_hopeless else 1.0))
     search.run(task.clock)

@@ -21,6 +21,8 @@ MAX_CHARTS, MAX_DUAL_DIMENSION = 300, 30
 # The search stops when its certificate reaches this size, which bounds its memory however long it runs.
 MAX_PROOF_BYTES = 256 * 2**20
 _MOST_CHARGES = 200
+# A tree is not worth its time if it is expected to need this many times what is left.
+_HOPELESS = 20
 
 
 def bounds_available(m: int, n: int, rank: int) -> list[str]:
@@ -58,6 +60,10 @@ class SubspaceSearch:
     def is_finished(self) -> bool:
         hopeless = self._eps > max(self._task.eps, 10.0)
         return not len(self._ledger.open.charts) or self._task.is_settled or self.is_full or hopeless
+
+    @property
+    def is_hopeless(self) -> bool:
+        return self.seconds_needed > _HOPELESS * self._task.clock.remaining
 
     def _new_ledger(self, kind: str) -> Ledger:
         instance, fit = self._task.instance, self._task.fit
@@ -150,13 +156,14 @@ class SubspaceSearch:
         """Estimate each kind of tree from a sample of its boxes, and go on with the quickest."""
         self._chosen, best = True, math.inf
         order = ["dual", "axes", "aligned"] if self._is_extreme else ["axes", "aligned", "dual"]
-        first = self._ledger
+        # Telling one hopeless tree from another takes long, and gains nothing.
+        first, longest = self._ledger, np.clip(_HOPELESS * self._task.clock.remaining, 2e3, 1e7)
         for kind in (kind for kind in order if kind in self._kinds):
             ledger = first if kind == self._kinds[0] else self._new_ledger(kind)
             if ledger.basis is not None and ledger is not first:
                 for charge in first.proof().charges:
                     ledger.add_charge(charge, self._checker.grant)
-            seconds = self._estimate(ledger, best, clock)
+            seconds = self._estimate(ledger, min(best, longest), clock)
             if seconds < best:
                 self._ledger, best = ledger, seconds
             if best < self._trial_length(first) * _node_seconds(first):
@@ -172,7 +179,7 @@ class SubspaceSearch:
                 weight *= len(boxes.charts) / width
                 boxes = boxes.take(rng.choice(len(boxes.charts), width, replace=False))
             seconds += weight * len(boxes.charts)
-            if seconds > min(to_beat, 1e7) or clock.expired:
+            if seconds > to_beat or clock.expired:
                 return math.inf
             steps = [batch.advance for batch in self._explore(ledger, boxes, self._level)]
             boxes = Boxes.join([step.lower for step in steps] + [step.upper for step in steps])
