@@ -135,6 +135,14 @@ def test_an_npz_carries_labels_and_a_version():
         problem("i.npz")
 
 
+@pytest.mark.parametrize("name", ["w", "Sigma", "A_err", "mask"])
+def test_weights_under_another_name_are_not_left_out_unasked(name):
+    np.savez("i.npz", A=A, **{name: W})
+    with pytest.raises(InputError, match=f"'{name}' may hold weights"):
+        problem("i.npz")
+    assert_array_equal(problem("i.npz", layout=Layout(sheet="A"), weights="i.npz", weights_sheet=name).W, W)
+
+
 def test_pickled_arrays_are_not_loaded():
     np.save("o.npy", np.array([[{}, 1]], dtype=object))
     with pytest.raises(InputError, match="Python objects"):
@@ -218,6 +226,14 @@ def test_a_workbook_with_a_title_dates_and_two_sheets():
     found = problem(path, layout=Layout(sheet="values"), weights=path, weights_sheet="errors")
     assert found.row_labels == ("2020-01-01", "2020-01-02")
     assert_array_equal(found.W, W * (A != 5.5))
+
+
+def test_a_row_that_a_sheet_does_not_store_is_an_empty_row():
+    path = workbook("b.xlsx", data=[[None, 7, 2], [], [None, 1, 3]])
+    with pytest.raises(InputError, match="line 2 has only empty cells"):
+        problem(path)
+    assert_array_equal(problem(path, layout=Layout(empty_rows="keep")).A, [[7, 2], [0, 0], [1, 3]])
+    assert_array_equal(problem(path, layout=Layout(skip_lines="2")).A, [[7, 2], [1, 3]])
 
 
 def test_a_formula_with_no_saved_value_is_not_taken_for_missing():

@@ -75,6 +75,7 @@ def test_ordinary_forms_give_the_clean_table(read, form):
         [[5, NAN, NAN], [1, 0, 1], [0, 1, 1]],
         [[-59, 11, 59], [11, 59, -59], [59, -59, 11]],
         [[1, 2, 3, 4], [2, 4, 6, 8], [3, 6, 9, 12], [4, 8, 12, 16]],
+        [[NAN, 3, 4], [3, NAN, 5], [4, 5, NAN]],
         [[1, 2, 3]],
         [[1], [2], [3]],
     ],
@@ -120,6 +121,14 @@ def test_a_bare_matrix_is_all_data(read, rows):
         ("a,b\n7,2\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, [[7, 2]]),
         ("a,x,1\na,y,2\nb,x,3\nb,y,4\n", "--long", {"long": True}, [[1, 2], [3, 4]]),
         ("1 1 .5\n1 2 2\n2 1 3\n2 2 4\n", "--long", {"long": True}, [[0.5, 2], [3, 4]]),
+        ("user,item,stars\n1,1,5\n1,2,3\n2,3,4\n2,1,2\n", "--long", {"long": True}, [[5, 3, NAN], [2, NAN, 4]]),
+        (",7,12\n7,0,3\n12,3,0\n", "may be a header", {"header": True}, [[0, 3], [3, 0]]),
+        (",1,2\n1,,3\n2,3,\n", "may be a header", {"header": True}, [[NAN, 3], [3, NAN]]),
+        (",g,h\n,1,1\np,5,7\nq,6,2\n", "--skip-lines 2", {"skip_lines": "2"}, [[5, 7], [6, 2]]),
+        (",g,h\n,1,1\np,5,7\nq,6,2\n", "--header if it holds data", {"header": True}, [[1, 1], [5, 7], [6, 2]]),
+        ("lot,g,g\nrep,1,2\np,.5,.7\nq,.6,.2\n", "--skip-lines 2", {"skip_lines": "2"}, [[0.5, 0.7], [0.6, 0.2]]),
+        ("ND,ND,ND\n5,7,1\n", "may hold measurements", {"missing": ("ND",)}, [[NAN, NAN, NAN], [5, 7, 1]]),
+        ("<1,<2.5,<10\n5,7,1\n", "may hold measurements", {"header": True}, [[5, 7, 1]]),
         ("a,x,1\na,y,2\nb,x,3\nb,y,4\n", "--wide", {"long": False}, [[1], [2], [3], [4]]),
     ],
 )
@@ -222,6 +231,18 @@ def test_long_form_keeps_a_zero_and_leaves_the_unlisted_missing(read, content):
     assert_array_equal(table.dense(), [[1, 0], [3, NAN]])
     assert (table.row_labels, table.column_labels) == (("b", "a"), ("x", "y"))
     assert_array_equal(read(content, absent="zero").dense(), [[1, 0], [3, 0]])
+
+
+def test_sparse_whole_ratings_are_questioned_but_counts_are_not(read):
+    rng = np.random.default_rng(0)
+
+    def lines(repeats):
+        cells = rng.choice(40 * 60, 400, replace=repeats)
+        return "".join(f"{cell // 60} {cell % 60} {rng.integers(1, 6)}\n" for cell in cells)
+
+    with pytest.raises(InputError, match="--long"):
+        read(lines(repeats=False))
+    assert read(lines(repeats=True)).shape == (400, 3)
 
 
 def test_rows_of_text_keep_their_line_numbers(tmp_path):

@@ -25,6 +25,9 @@ from wlra.table import Entries, Labels, Table
 VERSION = 1
 _LABELS = ("row_labels", "column_labels")
 WEIGHT_ARRAYS = {"W": Convention.WEIGHTS} | {convention.value: convention for convention in Convention}
+_WEIGHT_LIKE = re.compile(
+    r"(?i)(.*_)?(w|wts?|weights?|mask|sig|sigmas?|sd|std|err|errs|errors?|unc|uncertaint(y|ies)|i?var|variances?)"
+)
 _INSTANCE_ARRAYS = ("A", "k", *WEIGHT_ARRAYS)
 
 
@@ -142,6 +145,11 @@ def _named_contents(names: list[str], load: Callable[[str], Any], layout: Layout
         table = replace(table, row_labels=rows, column_labels=columns)
         known = ("A", "k", "format_version", "origin", *_LABELS, *weight_names)
         if unused := [name for name in names if name not in known]:
+            if not weight_names and (suspects := list(filter(_WEIGHT_LIKE.fullmatch, unused))):
+                raise InputError(
+                    f"the array {suspects[0]!r} may hold weights; name it W, sigma or inverse_variance, "
+                    "or give --sheet A to read the values alone"
+                )
             table = replace(table, notes=(f"did not use the array {abridged(unused)}",))
         contents = Contents(table, rank=_rank(load("k")) if "k" in names else None)
         for name in weight_names:

@@ -51,6 +51,8 @@ def split_heading(lines: Lines, spelling: Spelling, layout: Layout, like: Conten
         rest.insert(0, first)
     if not rest:
         raise InputError(f"there are no rows of data under the header on line {first.line}")
+    if has_header and layout.header is None:
+        _question_header(first, rest, spelling)
     if header is None:
         return Body(None, rest, first.line if titles else 0, notes)
     notes.append(f"column names from line {header.line}")
@@ -134,7 +136,9 @@ def _is_header(first: Row, rest: list[Row], width: int, spelling: Spelling, like
         return False
     if not corner and _count_from_zero(first.cells[1:]) and _count_from_zero(labels):  # As pandas writes them.
         return True
-    numbered = not corner and suspicion.stands_apart(below.values[:, 0], labels, below.values[:, 1:].T)
+    numbered = not corner and (
+        suspicion.stands_apart(below.values[:, 0], labels, below.values[:, 1:].T) or _labels_both_sides(first, sample)
+    )
     numeric[0] &= bool(corner)
     numeric &= is_number | np.isfinite(below.values).any(axis=0)
     line = np.array(numbers, dtype=float)[numeric]
@@ -152,6 +156,39 @@ def _is_header(first: Row, rest: list[Row], width: int, spelling: Spelling, like
 
 def _count_from_zero(cells: list[str]) -> bool:
     return len(cells) > 1 and cells == [str(index) for index in range(len(cells))]
+
+
+def _labels_both_sides(first: Row, rest: list[Row]) -> bool:
+    """The same names across and down, as around a table of distances. A symmetric table may lack its diagonal."""
+    across, down = first.cells[1:], [row.cells[0] for row in rest]
+    if len(across) < 2 or len(set(across)) < len(across) or across[: len(down)] != down[: len(across)]:
+        return False
+    return len(down) > 1 and (bool(rest[0].cells[1]) or _count_from_zero(["0", *across]))
+
+
+def _question_header(header: Row, rest: list[Row], spelling: Spelling) -> None:
+    """Stop at a row of data that passes for names, or at a second row of names that passes for data."""
+    names, second = header.cells[1:], rest[0].cells
+    if len(names) > 1 and all(map(suspicion.is_censored, names)):
+        raise InputError(
+            f"line {header.line} ({abridged(header.cells, 5)}) may hold measurements; "
+            "give --header if it holds column names, or --no-header if it holds data"
+        )
+    if len(rest) < 3 or len(header.cells) != len(second) or any(spelling.number(cell) is None for cell in second[1:]):
+        return
+    sample = rest[1 : max(20, _SAMPLE_CELLS // len(second))]
+    below = spelling.parse(sample, len(second))
+    line = spelling.parse(rest[:1], len(second)).values[0]
+    # Grouped columns repeat their group's name, or leave it blank as merged cells do.
+    grouped = len(set(names)) < len(names) or ("" in names[:-1] and any(names))
+    named = not header.cells[0] or below.text[:, 0].all()
+    unnamed = named and not second[0] and all(row.cells[0] for row in sample) and np.isfinite(line).any()
+    whole = np.isfinite(line[1:]).all() and (line[1:] == np.round(line[1:])).all()
+    if unnamed or (grouped and whole and suspicion.mostly_fractions(below.values[:, 1:])):
+        raise InputError(
+            f"line {rest[0].line} ({abridged(second, 5)}) may be a second row of column names; "
+            f"give --skip-lines {rest[0].line} if it is, or --header if it holds data"
+        )
 
 
 def _heads_its_column(corner: str, labels: list[str]) -> bool:

@@ -1,12 +1,14 @@
 """A table with one line a cell: row, column, value and an optional weight."""
 
 import re
+from collections import Counter
+from math import comb
 
 import numpy as np
 
 from wlra.arrays import Indices
 from wlra.errors import InputError
-from wlra.files import limits
+from wlra.files import limits, suspicion
 from wlra.files.layout import Beside, Contents, Layout
 from wlra.files.selection import listed_columns
 from wlra.files.wide import Grid
@@ -14,6 +16,7 @@ from wlra.problem import Convention
 from wlra.table import Entries, Table
 
 _MOST_COLUMNS = 12
+_TELLING_REPEATS = 3
 _WEIGHT_NAMES = {
     Convention.WEIGHTS: ("", "w", "weight", "weights"),
     Convention.SIGMA: ("sigma", "error", "err", "sd", "uncertainty"),
@@ -39,9 +42,17 @@ def is_long(grid: Grid, layout: Layout, expect_wide: bool) -> bool:
     if not (1 < m < len(rows) and 1 < n < len(rows) and len(set(zip(rows, columns, strict=True))) == len(rows)):
         return False
     fractional = (values[:, 2] > np.floor(values[:, 2])).any()
-    if text[:, :2].any() or fractional or 4 * len(rows) >= 3 * m * n:
+    full = 4 * len(rows) >= 3 * m * n
+    keyed = all(suspicion.names_an_id(name) or suspicion.names_a_coordinate(name) for name in map(grid.name, (0, 1)))
+    if text[:, :2].any() or fractional or full or keyed or _chance_repeats(rows, columns) >= _TELLING_REPEATS:
         raise InputError("the lines look like row, column, value; give --long if they are, or else --wide")
     return False
+
+
+def _chance_repeats(rows: list[str], columns: list[str]) -> float:
+    """How many pairs of lines would agree in both cells, if these were independent measurements."""
+    row_pairs, column_pairs = (sum(comb(count, 2) for count in Counter(side).values()) for side in (rows, columns))
+    return row_pairs * column_pairs / comb(len(rows), 2)
 
 
 def _named_roles(grid: Grid) -> list[int]:
@@ -63,7 +74,8 @@ def long_contents(grid: Grid, layout: Layout, beside: Beside | None) -> Contents
     (rows, row_labels), (columns, column_labels) = _numbered(grid, row), _numbered(grid, column)
     shape = len(row_labels), len(column_labels)
     limits.check_shape(shape, len(rows))
-    notes = (*grid.body.notes, f"long form, with the values in {grid.title(value)}")
+    weighted = "".join(f" and their weights from {grid.title(source)}" for source in rest)
+    notes = (*grid.body.notes, f"long form, with the values in {grid.title(value)}{weighted}")
 
     def table(source: int) -> Table:
         return Table(shape, Entries(rows, columns, grid.parsed.values[:, source]), row_labels, column_labels, notes)

@@ -13,9 +13,10 @@ _ID_NAME = re.compile(
 )
 _COORDINATE_NAME = re.compile(
     r"(?i)year|month|day|week|hour|date|time|timestamp|mjd|wavelength|sample|subject|patient|participant|specimen"
-    r"|site|station|country|gene|object|obs|case|run|trial|batch|replicate|code|zip|number"
+    r"|user|item|movie|site|station|country|gene|object|obs|case|run|trial|batch|replicate|code|zip|number"
 )
 _ERROR_NAME = re.compile(r"(?i)(e|err|error|sigma|unc)_.+|.+[_ .](err|error|sigma|sd|unc|uncertainty|ivar)")
+_CENSORED = re.compile(r"<\s*[\d.,]+|<?(?:N\.?D\.?|n\.?d\.?|BDL|LO[DQ])")
 _WHOLE = re.compile(r"[+-]?\d+")
 _DATE = re.compile(r"\d{1,4}([./-])\d{1,2}\1\d{1,4}")
 _DRESSED_NUMBER = re.compile(r"[<>~\u2264\u2265$\u20ac\xa3(']{0,2}\s*[+\-\u2212]?[.,]?\d[\d.,' \xa0]*(.{0,12})")
@@ -44,6 +45,16 @@ def is_dressed_number(cell: str) -> bool:
     return bool(_UNIT.fullmatch(suffix) or (_WORDED_UNIT.fullmatch(suffix) and re.search(r"\d[.,]\d|\d ", cell)))
 
 
+def is_censored(cell: str) -> bool:
+    """'<0.1' and 'ND' stand for measurements below a limit of detection."""
+    return bool(_CENSORED.fullmatch(cell))
+
+
+def mostly_fractions(values: Floats) -> bool:
+    finite = values[np.isfinite(values)]
+    return bool(len(finite) and np.mean(finite != np.round(finite)) >= 0.8)
+
+
 def are_years(line: Floats) -> bool:
     return bool(np.all((line >= 1800) & (line <= 2200) & (line == np.round(line))))
 
@@ -64,7 +75,7 @@ def stands_apart(line: Floats, spelled: Sequence[str], rest: Floats) -> bool:
         far = np.abs(line).min() > 10 * np.abs(others).max()
     if are_years(line) and not 1000 < np.median(others) < 3000:
         return True
-    if whole and distinct and (ordered or len(line) >= 3) and np.mean(others != np.round(others)) >= 0.8:
+    if whole and distinct and (ordered or len(line) >= 3) and mostly_fractions(others):
         return True
     if distinct and far and len(others) >= 6 and (whole or ordered):
         return True

@@ -25,21 +25,29 @@ def workbook_lines(path: Path, layout: Layout) -> Lines:
         warnings.simplefilter("ignore")  # openpyxl warns of styles and extensions, which hold no data.
         rows = _read_sheet(path, layout.sheet)
     skipped = listed_lines(layout.skip_lines)
-    rows = [row for row in rows if not any(row.line in span for span in skipped)]
-    used = {column for row in rows for column, cell in enumerate(row.cells) if cell}
+    rows = {line: cells for line, cells in rows.items() if not any(line in span for span in skipped)}
+    used = {column for cells in rows.values() for column, cell in enumerate(cells) if cell}
     if not used:
         raise InputError("the sheet is empty")
     start, stop = min(used), max(used) + 1
-    last = max(row.line for row in rows if any(row.cells))
+    last = max(line for line, cells in rows.items() if any(cells))
     limits.check_text_size(last * (stop - start), limits.MAX_TEXT_CELLS, "cells")
-    return sort_lines(Row(line, (cells + [""] * stop)[start:stop]) for line, cells in rows if line <= last)
+    kept = (line for line in range(1, last + 1) if not any(line in span for span in skipped))
+    return sort_lines(Row(line, (rows.get(line, []) + [""] * stop)[start:stop]) for line in kept)
 
 
-def _read_sheet(path: Path, name: str | None) -> list[Row]:
-    rows, formulas = [], []
+def _read_sheet(path: Path, name: str | None) -> dict[int, list[str]]:
+    """The stored rows, by line. The gaps cost little, since one stray cell can make millions of them."""
+    from openpyxl.cell.read_only import EMPTY_CELL
+
+    rows, formulas = {}, []
     for line, cells in enumerate(_cells(path, name, results=False), 1):
-        rows.append(Row(line, [_spelled(cell.value) for cell in cells]))
-        formulas += [(line, column) for column, cell in enumerate(cells) if cell.data_type == "f"]
+        if cells:
+            rows[line] = [""] * len(cells)
+            for cell in [cell for cell in cells if cell is not EMPTY_CELL]:
+                rows[line][cell.column - 1] = _spelled(cell.value)
+                if cell.data_type == "f":
+                    formulas.append((line, cell.column - 1))
     if formulas:
         results = list(_cells(path, name, results=True))
         for line, column in formulas:
@@ -48,7 +56,7 @@ def _read_sheet(path: Path, name: str | None) -> list[Row]:
                 raise InputError(
                     f"the formula in cell {result.coordinate} has no saved value; open the workbook and save it again"
                 )
-            rows[line - 1].cells[column] = _spelled(result.value)
+            rows[line][column] = _spelled(result.value)
     return rows
 
 
