@@ -8,11 +8,13 @@ import numpy as np
 from wlra.errors import InputError
 from wlra.files.binary import read_matrix_market
 from wlra.files.layout import Layout
-from wlra.files.rows import Row, read_text, text_lines
+from wlra.files.rows import Row, text_lines, text_pieces
 from wlra.files.tables import naming, read_rows, read_table
 from wlra.table import Table
 from wlra_reductions.graph import Graph, check_shape
 from wlra_reductions.graph_tables import GraphLayout, Reading, table_graph
+
+MAX_LINES = 150_000
 
 _COMMENT = re.compile(r"\s*[#%]([\s#%]|$)")
 _KONECT_KIND = re.compile(r"\s*%\s*(bip|sym|asym)\b")
@@ -31,14 +33,24 @@ def read_graph(path: Path, layout: GraphLayout | None = None) -> Reading:
         with naming(path):
             return table_graph(rows, layout)
     with naming(path):
-        lines = read_text(path, layout.encoding).split("\n")
-        first = next((line for line in lines if line.strip()), "")
-        if first.lower().startswith("%%matrixmarket") or path.suffix.lower() in (".mtx", ".mm"):
+        start = next(text_pieces(path, layout.encoding), "").lstrip()
+        if start.lower().startswith("%%matrixmarket") or path.suffix.lower() in (".mtx", ".mm"):
             return Reading(_matrix_market(path), "a Matrix Market biadjacency matrix")
-        if _KONECT_KIND.match(first):
+        lines = _limited_lines(path, layout.encoding)
+        if _KONECT_KIND.match(start):
             return Reading(_konect(lines), "a KONECT file")
         listed = ".edges" in path.suffixes or ".edgelist" in path.suffixes
         return table_graph(_text_rows(path, lines, layout), layout, named_as_edges=listed)
+
+
+def _limited_lines(path: Path, encoding: str | None) -> list[str]:
+    pieces, count = [], 0
+    for piece in text_pieces(path, encoding):
+        pieces.append(piece)
+        count += piece.count("\n")
+        if count > MAX_LINES:
+            raise InputError(f"the file passes the limit of {MAX_LINES:,} lines; more edges can be read from .mtx")
+    return "".join(pieces).split("\n")
 
 
 def _text_rows(path: Path, lines: list[str], layout: GraphLayout) -> list[Row]:

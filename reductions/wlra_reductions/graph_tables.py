@@ -141,6 +141,7 @@ def _edge_list(rows: list[Row], layout: GraphLayout) -> Reading:
         if len(cells) <= max(left, right) or not (cells[left] and cells[right]):
             hint = "; if it is a title, start it with '# '" if number == first.line else ""
             raise InputError(f"line {number}: an edge needs two vertices{hint}")
+    check_shape(*(len({row.cells[side] for row in rows[1:]}) for side in (left, right)))  # Before the slower work.
     header = _starts_with_header(rows, left, right) if layout.header is None else layout.header
     body = rows[header:]
 
@@ -162,9 +163,9 @@ def _edge_list(rows: list[Row], layout: GraphLayout) -> Reading:
             _check_extra_cells(row, first if not header else None)
         ends = zip(names, (row.cells[left], row.cells[right]), strict=True)
         pair = [side.setdefault(name, len(side)) for side, name in ends]
-        check_shape(len(names[0]), len(names[1]))
         if _is_edge(row, weight_column, layout):
             pairs.append(pair)
+    check_shape(len(names[0]), len(names[1]))
     adjacency = np.zeros((len(names[0]), len(names[1])), dtype=bool)
     adjacency[tuple(np.array(pairs, dtype=int).reshape(-1, 2).T)] = True
     how = f"an edge list with its header on line {first.line}" if header else "an edge list with no header"
@@ -207,12 +208,22 @@ def _starts_with_header(rows: list[Row], left: int, right: int) -> bool:
         or any(cell.startswith("{") for cell, _ in extras)
         or (all(_is_code_like(*side) for side in sides) and (bool(body) or not for_header))
     )
-    if for_header == for_edge:
+    if for_header == for_edge or _may_give_sizes(first, body):
         raise InputError(
             f"line {rows[0].line}: {first[left][:40]!r}, {first[right][:40]!r} could be a header or an edge; "
             "give --header or --no-header"
         )
     return for_header
+
+
+def _may_give_sizes(first: list[str], body: list[list[str]]) -> bool:
+    """Whether the first line reads 'VERTICES EDGES' or 'LEFT RIGHT EDGES' for the lines under it."""
+    if len(body) < 2 or first[-1] != str(len(body)):
+        return False
+    sizes, vertices = first[:-1], [cell for cells in body for cell in cells[:2]]
+    if not all(re.fullmatch(r"[0-9]{1,18}", cell) for cell in sizes + vertices):
+        return False
+    return max(map(int, vertices)) <= max(map(int, sizes), default=0)
 
 
 def _is_code_like(name: str, below: list[str]) -> bool:

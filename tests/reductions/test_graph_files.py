@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from wlra_reductions.enumeration import largest_biclique
-from wlra_reductions.graph_files import read_graph
+from wlra_reductions.graph_files import MAX_LINES, read_graph
 from wlra_reductions.graph_tables import GraphLayout
 
 from wlra.errors import InputError
@@ -65,6 +65,7 @@ def test_every_spelling_gives_the_same_graph(read, text):
         ("plant,bee\nrose,apis\nrose,bombus\n", "--header", {"header": True}, 2),
         ("ann,tea\nbob,rum\n", "--no-header", {"header": False}, 2),
         ("0,1\nann,tea\nann,rum\n", "--header", {"header": True}, 2),
+        ("3 3\n1 1\n1 2\n2 3\n", "--header", {"header": True}, 3),
         ("u v\nu w\n", "--no-header", {"header": False}, 2),
         ("0,1,2\n1,1,0\n0,1,1\n", "--format", {"form": "matrix", "header": True}, 4),
         ("1,1\n0,1\n", "--format", {"form": "matrix"}, 3),
@@ -136,6 +137,14 @@ def test_empty_graphs_and_isolated_vertices(read, text, shape, edges):
 def test_a_huge_claimed_shape_is_refused(read, text):
     with pytest.raises(InputError, match="limit"):
         read(text)
+
+
+@pytest.mark.parametrize("start", ["", "% bip\n"])
+def test_too_many_lines_or_vertices_are_refused(read, start):
+    with pytest.raises(InputError, match=f"limit of {MAX_LINES:,} lines"):
+        read(start + "1 2\n" * (MAX_LINES + 1))
+    with pytest.raises(InputError, match="limit of 25,000,000 cells"):
+        read(start + "".join(f"{vertex} {vertex}\n" for vertex in range(1, 5002)))
 
 
 def test_damaged_files_give_a_graph_or_a_clear_error(read):

@@ -38,7 +38,7 @@ def text_lines(path: Path, layout: Layout) -> Lines:
     pieces: list[str] = []
     delimiter, line_count, cell_count = _chosen_delimiter(layout.delimiter), 0, 0
     # Counting as the pieces arrive refuses an oversized file before it is split, or even read to its end.
-    for piece in _pieces(path, layout.encoding):
+    for piece in text_pieces(path, layout.encoding):
         pieces.append(piece)
         delimiter = delimiter or _find_delimiter(_kept(piece, layout))
         line_count += piece.count("\n")
@@ -52,11 +52,7 @@ def text_lines(path: Path, layout: Layout) -> Lines:
     return sort_lines(_split(_kept("".join(pieces), layout), delimiter), delimiter)
 
 
-def read_text(path: Path, encoding: str | None = None) -> str:
-    return "".join(_pieces(path, encoding))
-
-
-def _pieces(path: Path, encoding: str | None) -> Iterator[str]:
+def text_pieces(path: Path, encoding: str | None) -> Iterator[str]:
     limits.check_text_size(path.stat().st_size, limits.MAX_TEXT_BYTES, "bytes")
     size = 0
     try:
