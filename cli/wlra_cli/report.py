@@ -77,6 +77,8 @@ def detail_fields(details: dict[str, Any]) -> Fields:
             continue
         if name == "minimal_polynomial":
             value = f"degree {len(value) - 1}; --json lists the coefficients"
+        elif name == "sketched_shape":
+            value = " x ".join(map(str, value))
         elif isinstance(value, list | tuple | dict):
             value = f"{len(value)}; --json lists them"
         elif isinstance(value, float):

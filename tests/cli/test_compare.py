@@ -1,6 +1,7 @@
 import csv
 import json
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from click.testing import CliRunner
 from matplotlib.image import imread
 from wlra_cli.comparison import sweep
 from wlra_cli.comparison.landscape import costs_at, direction_of, from_disc, has_landscape, to_disc
+from wlra_cli.comparison.plots import comparison_figure
 from wlra_cli.comparison.rows import Study
 from wlra_cli.comparison.runs import Outcome, Run
 from wlra_cli.comparison.tables import csv_table, latex_table, text_table
@@ -17,6 +19,7 @@ from wlra_reductions.generators import by_name
 
 from wlra import executors
 from wlra.problem import Problem
+from wlra.settings import METHODS
 
 
 @pytest.fixture(autouse=True)
@@ -92,6 +95,15 @@ def test_exact_fits_and_the_figure(in_process):
     assert rows["exact", "varpro"]["success_rate"] > 0 and rows["exact", "varpro"]["ratio"] is None
     picture = imread("costs.png")
     assert picture[: len(picture) // 2].std() > 0.05 < picture[len(picture) // 2 :].std()
+
+
+def test_the_names_of_many_methods_do_not_collide():
+    methods = ["svd", *METHODS]
+    runs = {method: Run([Outcome(4, 1, None)] * 50) for method in methods}
+    figure = comparison_figure([Study("noise", by_name("noise-4x4-k1").problem(), 1e-4, runs)], methods)
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in figure.axes[0].get_xticklabels()]
+    assert len(boxes) == len(methods) and not any(left.overlaps(right) for left, right in pairwise(boxes))
 
 
 def test_without_a_proof_no_start_is_said_to_reach_the_optimum():

@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from wlra_cli.main import main
 from wlra_cli.output import rounded_down, rounded_up
 from wlra_cli.progress import live_progress
+from wlra_cli.report import detail_fields
 
 from wlra.result import Progress
 
@@ -36,6 +37,11 @@ def answer(line, *more):
     done = run(line, "--json", *more)
     assert (done.exit_code, done.stderr) == (0, "")
     return json.loads(done.stdout, parse_constant=pytest.fail)
+
+
+def test_a_shape_is_printed_and_a_long_list_counted():
+    details = {"sketched_shape": (4, 9), "binary_search": [{}] * 3}
+    assert detail_fields(details) == [("sketched shape", "4 x 9"), ("binary search", "3; --json lists them")]
 
 
 def test_the_example_is_solved_and_verified():

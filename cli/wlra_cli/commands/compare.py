@@ -21,7 +21,7 @@ INTERRUPTED = 130
 
 @click.command("compare")
 @click.argument("files", metavar="FILE...", type=FILE, nargs=-1, required=True)
-@click.option("--rank", type=int, metavar="K", help="The rank, for files that hold none.")
+@click.option("--rank", "-k", type=int, metavar="K", help="The rank, for files that hold none.")
 @click.option(
     "--methods",
     metavar="LIST",

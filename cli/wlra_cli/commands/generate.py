@@ -199,7 +199,7 @@ def sat(
 def _add_family(name: str, summary: str, *parameters: Decorator) -> None:
     @command.command(name, help=summary)
     @shape_options
-    @click.option("--rank", type=int, default=1, show_default=True, metavar="K", help="The rank to fit.")
+    @click.option("--rank", "-k", type=int, default=1, show_default=True, metavar="K", help="The rank to fit.")
     @together(*parameters)
     @output_options
     def family(shape: tuple[int, int], rank: int, out: Path, force: bool, as_json: bool, **chosen: Any) -> None:

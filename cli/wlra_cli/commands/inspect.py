@@ -12,7 +12,7 @@ from wlra_cli.output import json_option, print_fields, print_json
 
 @click.command("inspect")
 @click.argument("file", type=FILE)
-@click.option("--rank", type=int, help="k. An .npz file may hold it instead.")
+@click.option("--rank", "-k", type=int, help="k. An .npz file may hold it instead.")
 @click.option("--sketch-size", type=int, help="t for the sketch; by default it follows from the rank and --eps.")
 @click.option("--eps", type=float, default=SKETCH_EPS, show_default=True, help="What the sketch may lose.")
 @json_option

@@ -71,12 +71,14 @@ def command(
 
     share = result.cost_estimate / (result.total_estimate or 1)
     spread = "" if result.method == "eigh" else f" +- {result.cost_standard_error:.2g} (sampled; one standard error)"
+    read = result.entries_read / n**2
+    portion = f"which is {read:.1%} of the matrix" if read <= 1 else f"counting repeats; the matrix has {n**2:,}"
     report = [
         ("read", "; ".join(table.notes)),
         ("matrix", f"{kernel} kernel of {n:,} points with {width} coordinates"),
         ("bandwidth", f"{bandwidth:.6g}" if bandwidth else ""),
         ("method", f"{result.method}, rank {rank}"),
-        ("entries read", f"{result.entries_read:,}, which is {result.entries_read / n**2:.1%} of the matrix"),
+        ("entries read", f"{result.entries_read:,}, {portion}"),
         ("cost", f"sum (A - U V)^2 = {result.cost_estimate:.5g}{spread}"),
         ("relative cost", f"{share:.3g} of sum A^2"),
         ("guarantee", result.guarantee),

@@ -14,7 +14,7 @@ SKETCH_EPS = 0.25
 
 @click.command("system")
 @click.argument("file", type=FILE)
-@click.option("--rank", type=int, help="k. An .npz file may hold it instead.")
+@click.option("--rank", "-k", type=int, help="k. An .npz file may hold it instead.")
 @click.option("--builder", type=click.Choice(["naive", "eliminated", "sketch"]), default="naive", show_default=True)
 @click.option("--cost", type=float, required=True, help="C, read as an exact decimal of up to 15 digits.")
 @click.option("--sketch-size", type=int, help="t for the sketch; by default it follows from the rank and --eps.")

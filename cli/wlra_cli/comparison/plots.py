@@ -20,6 +20,7 @@ from wlra_cli.output import printable
 STYLES = {"als": ("#D55E00", "o"), "varpro": ("#0072B2", "s"), "svd": ("#555555", "D")}
 _OTHER_STYLE = ("#009E73", "^")
 _LANDSCAPE_WORK = 2e8
+_INCHES_A_METHOD = 0.85
 
 
 def figure_bytes(figure: Figure, suffix: str) -> bytes:
@@ -37,7 +38,8 @@ def comparison_figure(studies: list[Study], methods: list[str]) -> Figure:
     ]
     columns = max(1, min(len(panels), 2 if len(panels) <= 6 else 4))
     rows = max(1, math.ceil(len(panels) / columns))
-    figure = Figure(figsize=(5.2 * columns, 4.2 * rows), layout=ConstrainedLayoutEngine(h_pad=0.12, w_pad=0.1))
+    width = max(5.2, 1 + _INCHES_A_METHOD * len(methods))
+    figure = Figure(figsize=(width * columns, 4.2 * rows), layout=ConstrainedLayoutEngine(h_pad=0.12, w_pad=0.1))
     for position, (draw, study) in enumerate(panels, 1):
         axes = figure.add_subplot(rows, columns, position)
         axes.spines[["top", "right"]].set_visible(False)
