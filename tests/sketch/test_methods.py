@@ -128,4 +128,7 @@ def test_with_no_time_there_are_still_factors(propose, family):
     problem = structured(family, *((2, 2) if propose is naive.propose else (30, 30)))
     found = propose(problem, Settings(sketch_size=5), Clock(0))
     assert true_cost(problem, found.U, found.V) <= np.sum((problem.W * problem.A) ** 2)
-    assert not any(value for name, value in found.details.items() if "bound" in name)
+    bound = max((value for name, value in found.details.items() if "bound" in name), default=0)
+    # What the compression sets aside is known without any search, and is still reported.
+    assert (bound > 0) == (propose is method.propose and family != "low rank")
+    assert bound <= solve_problem(problem, Settings(method="varpro", starts=2)).cost

@@ -70,7 +70,8 @@ def propose(
     compressed, eps = compress(problem, structure, t, kind, rng), search_eps(settings.eps)
     if verifier == "subspace":
         subspace = SubspaceVerifier(compressed, eps, settings, clock.share(0.9))
-        outcome = search_cost(problem, subspace.ask, eps, clock)._replace(factors=subspace.factors)
+        # Its answers take no time, so a run that was stopped still reports what had been refused by then.
+        outcome = search_cost(problem, subspace.ask, eps, Clock())._replace(factors=subspace.factors)
     else:
         formulation = from_compressed(compressed, structure.case)
         if len(formulation.variables) > MAX_DECIDED_UNKNOWNS:
