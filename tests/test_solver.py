@@ -9,9 +9,10 @@ from oracles import noisy, planted, two_classes
 
 import wlra
 from wlra import crew
+from wlra.check import ratios
 from wlra.clock import Clock
 from wlra.inputs import as_problem
-from wlra.search import subspace
+from wlra.search import strategy, subspace
 from wlra.settings import Settings
 from wlra.solver import solve_problem, verify_problem
 from wlra.structure import column_classes
@@ -119,6 +120,15 @@ def test_columns_that_lose_rank_together_are_charged_their_own_optimum(monkeypat
     result = solve_problem(problem_of((A, W * noisy(0, 4, 7)[1]), 1), settings)
     assert result.status == "optimal" and result.certificate.proof.charges
     assert verify_problem(problem_of((A, W * noisy(0, 4, 7)[1]), 1), result.certificate).gap <= 1e-4
+
+
+def test_a_table_too_long_for_the_minorant_is_proved_in_strips(monkeypatch):
+    for module in (ratios, strategy):
+        monkeypatch.setattr(module, "MAX_FORM_ENTRIES", 25 * 400)
+    problem = problem_of(planted(0, 5, 1000, 1, missing=0.2), 1)
+    result = solve_problem(problem, Settings(eps=0.01, workers=1))
+    assert result.status == "optimal" and verify_problem(problem, result.certificate).gap <= 0.01
+    assert result.certificate.to_json().count('"caps"') == 3
 
 
 def test_worker_processes_give_the_same_certificate(whole, monkeypatch):

@@ -137,7 +137,9 @@ class _Run:
             return Status.OPTIMAL
         if self.clock.interrupted:
             return Status.INTERRUPTED
-        return Status.TIME_LIMIT if self.clock.expired else Status.UNPROVED
+        # Stages stop a little early, to leave time for their check.
+        out_of_time = self.clock.expired or self.clock.elapsed > 0.88 * self._settings.time_limit
+        return Status.TIME_LIMIT if out_of_time else Status.UNPROVED
 
     def _propose(self, will_prove: bool) -> Proposal:
         problem, settings = self._problem, self._settings

@@ -111,6 +111,8 @@ def choose_bounds(
         profit = charges - finite(worth) @ members.T
         charged[np.arange(len(points)), profit.argmax(1)] = profit.max(1) > 0
     needed = preference(np.array(3 * level), lowest_plain)
+    if regions.edges is None:
+        needed *= regions.sine[:, None] < 1  # On the whole sphere, only the plain bound is sure to be positive.
     other = np.fmax(plain, complementary)
     return Choice(needed * preference(tangent, other), needed * preference(complementary, plain), tau / f, charged)
 

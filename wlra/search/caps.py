@@ -11,11 +11,11 @@ _SHORT_OF_ONE = 1 - np.geomspace(1e-3, 1, 40)
 
 
 def shrink_caps(task: Task) -> None:
-    fit, checker, clock = task.fit, task.effort.checker, task.clock.share(0.4)
+    fit, checker = task.fit, task.effort.checker
     scale = balanced_rows(task.instance, fit.U @ fit.V)
     basis = aligned_basis(task.instance, scale, fit.U, fit.V)
     cap = Cap(task.instance, scale, basis, task.level, checker.arithmetic)
-    margin = task.level * min(task.eps, 0.01) / 50
+    margin, clock = task.level * min(task.eps, 0.01) / 50, task.clock.share(0.7)
     for _ in range(_MOST_STEPS):
         before = cap.sine
         if clock.expired or not _narrow(cap, margin):

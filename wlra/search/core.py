@@ -72,6 +72,26 @@ def prove_cores(task: Task, pieces: list[tuple[Indices, Indices]], prove: Callab
             task.accept(*nudged)
 
 
+def prove_by_strips(task: Task, width: int, prove: Callable[[Task], None]) -> None:
+    """Sum the bounds of strips of columns. Each may choose its own subspace, which loses little if they are wide."""
+    m, n = task.instance.shape
+    count, rows = -(-n // width), np.arange(m)
+    parts, proved, method = [], 0.0, ""
+    for index in range(count):
+        columns = np.arange(index, n, count)
+        strip = task.instance.part(rows, columns)
+        # A strip cannot be stopped while it builds its forms, so early ones may run over an even share.
+        child = task.child(strip, task.fit.U, task.fit.V[:, columns], task.eps / 8, min(1.0, 2 / (count - index)))
+        child.on_bound = partial(_report_sum, task, proved)
+        child.descend_from(task.fit.U)
+        prove(child)
+        parts.append(Part(rows, columns, child.proof))
+        proved, method = proved + child.bound, child.method or method
+        if task.clock.expired:
+            break
+    task.submit(Parts(tuple(parts)), method)
+
+
 def _report_sum(task: Task, others: float, bound: float) -> None:
     task.on_bound(others + bound)
 

@@ -125,7 +125,7 @@ def _eased_in(table: Table, U: Floats, skipped: int, clock: Clock) -> Floats:
 def _sharpened(problem: Problem, fit: Fit, clock: Clock, method: str) -> Fit:
     """Finish a nearly exact fit under weights that make every entry count, however small or light it is."""
     weighted = problem.weights * problem.values
-    if fit.cost > 1e-20 * (weighted @ weighted) or clock.expired or _is_exact(problem, fit):
+    if fit.cost > 1e-20 * (weighted @ weighted) or clock.expired or looks_exact(problem, fit):
         return fit
     nonzero = problem.values != 0
     logs = np.log2(np.abs(problem.values[nonzero]))
@@ -134,10 +134,10 @@ def _sharpened(problem: Problem, fit: Fit, clock: Clock, method: str) -> Fit:
     level = replace(problem, given=weights, convention=Convention.WEIGHTS)
     sharp = _descend(level, _start_at(level, fit.U), clock, method)
     sharp = _priced(problem, sharp.U, np.ascontiguousarray(sharp.V.T))
-    return sharp if sharp.cost < fit.cost or _is_exact(problem, sharp) else fit
+    return sharp if sharp.cost < fit.cost or looks_exact(problem, sharp) else fit
 
 
-def _is_exact(problem: Problem, fit: Fit) -> bool:
+def looks_exact(problem: Problem, fit: Fit) -> bool:
     """Stricter than the checker's rule, which takes medians where this takes minima, and needs no sorting."""
     sizes = np.abs(problem.values)
     fitted = fitted_entries(problem.rows, problem.columns, fit.U, np.ascontiguousarray(fit.V.T))

@@ -13,6 +13,11 @@ from wlra.search.task import Task
 _SOFTNESS = 0.02
 
 
+def check_seconds(m: int, n: int) -> float:
+    """About how long the bound takes to check, for m <= n. The check cannot be stopped part way."""
+    return 2e-7 * m * n + 5e-10 * m * m * n
+
+
 class _Enough(Exception):
     """Ends an optimisation early."""
 
@@ -115,5 +120,5 @@ class SpectralSearch:
         start = stationary.ravel() / max(self.rho, 1.0)
         G = _minimise(objective, start, evaluations, -task.level / task.fit.cost, clock).reshape(A.shape)
         residual = np.divide(G * unit * root, room * W * W, out=np.zeros(A.shape), where=room > 1e-7)
-        if np.isfinite(residual).all():
+        if np.isfinite(residual).all() and not clock.interrupted:
             self.submit(residual)

@@ -6,25 +6,27 @@ from contextlib import suppress
 from functools import partial
 
 from wlra.arrays import Floats, Indices
-from wlra.check.ratios import forms_fit
+from wlra.check.ratios import MAX_FORM_ENTRIES, forms_fit
 from wlra.errors import InvalidCertificate
 from wlra.proof import Best, Blocks, Kernel, Lowered, Part, Parts, Proof, Simplex, Spectral, Transposed
 from wlra.search.blocks import prove_by_blocks
 from wlra.search.caps import shrink_caps
 from wlra.search.clipping import prove_with_clipped_weights
-from wlra.search.core import cores, prove_cores
+from wlra.search.core import cores, prove_by_strips, prove_cores
 from wlra.search.kernel import compresses, prove_by_kernel
 from wlra.search.simplex import search_simplex, simplex_applies
-from wlra.search.spectral import SpectralSearch
+from wlra.search.spectral import SpectralSearch, check_seconds
 from wlra.search.subspace import SubspaceSearch, bounds_available
 from wlra.search.task import Task
 from wlra.structure import column_classes
 
 MAX_KERNEL_CLASSES = 12
-# Up to this many minors, the subspace search is quicker than tuning the spectral bound.
-_FEW_MINORS = 10
+# Up to this many minors, the subspace search is quicker than tuning the spectral bound, unless rho is near 1.
+_FEW_MINORS, _NEAR_MISS = 10, 2.0
 # Where no search will find the optimum, local search must: on real tables as few as one start in five does.
 _STARTS_WITHOUT_SEARCH = 50
+# Too many columns for the minorant are cut into strips, if each can be this many times wider than tall.
+_NARROWEST_STRIP = 50
 # "direct" is "auto" without the kernel.
 _ANY = ("auto", "direct")
 
@@ -34,7 +36,7 @@ def prove(task: Task, method: str = "auto", polish: bool = True) -> None:
     instance = task.instance
     if task.effort.resumed:
         _recall(task)
-    if task.is_settled:
+    if task.is_over:
         return
     pieces = cores(instance.W > 0, instance.rank)
     if len(pieces) != 1 or (len(pieces[0][0]), len(pieces[0][1])) != instance.shape:
@@ -52,8 +54,7 @@ def glance(task: Task) -> None:
     def work(wide: Task) -> None:
         SpectralSearch(wide).ascend(5, 0.2)
 
-    m, n = task.instance.shape
-    if task.instance.W.all() and m * n * min(m, n) <= 10**9 and not task.is_over:
+    if task.instance.W.all() and check_seconds(*sorted(task.instance.shape)) <= 1 and not task.is_over:
         _with_short_side_down(task, work)
 
 
@@ -140,18 +141,23 @@ def _prove_wide(task: Task, method: str) -> None:
         _recall(task)
     searchable = method != "spectral" and bool(bounds_available(m, n, k))
     use_spectral = method != "subspace" and bool(task.instance.W.all())
-    few_minors = searchable and bounds_available(m, n, k)[0] == "aligned" and math.comb(m, k) <= _FEW_MINORS
+    quick_tree = searchable and math.comb(m, k) <= _FEW_MINORS
+
+    def has_time_for_forms() -> bool:
+        """Building the minorant's forms cannot be stopped part way."""
+        return not forms_fit(m, n, k) or 1.5e-7 * n * math.comb(m, k) ** 2 < task.clock.remaining + 1
 
     def try_incumbent() -> None:
         """The proofs that stay with the incumbent, and so fail unless it is optimal."""
-        spectral = SpectralSearch(task) if use_spectral else None
-        if spectral and spectral.rho > 0.97 and not few_minors:
+        spectral = SpectralSearch(task) if use_spectral and check_seconds(m, n) < task.clock.remaining + 1 else None
+        worth_tuning = spectral is not None and (not quick_tree or (m > 3 and spectral.rho < _NEAR_MISS))
+        if spectral and spectral.rho > 0.97 and worth_tuning:
             spectral.tune()
-        if spectral and spectral.rho < 1.01:
+        if spectral and spectral.rho < 1.01 and not task.clock.interrupted:
             spectral.submit()
-        if method != "spectral" and forms_fit(m, n, k) and not task.is_over:
+        if method != "spectral" and forms_fit(m, n, k) and has_time_for_forms() and not task.is_over:
             shrink_caps(task)
-        if spectral and not few_minors and not task.is_over:
+        if spectral and worth_tuning and not task.is_over:
             spectral.ascend(60 if searchable else 400, 0.1 if searchable else 0.4)
 
     try_incumbent()
@@ -163,15 +169,20 @@ def _prove_wide(task: Task, method: str) -> None:
         try_incumbent()
     if task.is_over:
         return
-    if searchable:
+    width = MAX_FORM_ENTRIES // math.comb(m, k) ** 2
+    if method in _ANY and n > width >= _NARROWEST_STRIP * m and forms_fit(m, width, k):
+        prove_by_strips(task, width, partial(prove, method="direct"))
+    elif searchable and has_time_for_forms():
         prove_with_clipped_weights(task, partial(_prove_wide, method=method))
         if not task.is_over:
             _search_subspaces(task, method)
     elif method in _ANY:
-        prove_by_blocks(task, task.clock.share(0.1))  # So that an early stop has a bound.
+        first_pass = task.clock.share(0.1)  # So that an early stop has a bound.
+        prove_by_blocks(task, first_pass)
+        has_more = first_pass.remaining < first_pass.elapsed
         if not task.is_over:
             task.restart(_STARTS_WITHOUT_SEARCH, 0.5)
-        if not task.is_over:
+        if has_more and not task.is_over:
             prove_by_blocks(task, task.clock)
 
 

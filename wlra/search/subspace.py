@@ -48,6 +48,7 @@ class SubspaceSearch:
         self.is_full = False
         earlier = [ledger for ledger in self._checker.replayed if ledger.instance.same_as(task.instance)]
         earlier = [ledger for ledger in earlier if ledger.level * (1 + 0.95 * task.eps) >= task.fit.cost]
+        earlier.sort(key=lambda ledger: -ledger.moves_made)
         self._chosen = bool(earlier) and earlier[0].moves_made > self._trial_length(earlier[0])
         self._ledger = earlier[0] if earlier else self._new_ledger(self._kinds[0])
         self._aligned_at, self._next_restarts = task.fit.cost, 3 * self._trial_length(self._ledger)

@@ -69,7 +69,10 @@ class Task:
     @property
     def is_settled(self) -> bool:
         """Whether the gap is closed, or the cost is too near rounding level for any bound."""
-        return self.bound * (1 + 0.95 * self.eps) >= self.fit.cost or self.fit.cost <= 1e-29 * self.energy
+        cost = self.fit.cost
+        if self.bound * (1 + 0.95 * self.eps) >= cost or cost <= 1e-30 * self.energy:
+            return True
+        return cost <= 1e-19 * self.energy and local.looks_exact(self.problem, self.fit)
 
     @property
     def is_over(self) -> bool:
@@ -87,7 +90,7 @@ class Task:
     def submit(self, proof: Proof, method: str, resumable: bool = False) -> None:
         """Have the checker judge a proof, and keep it if it is the best, or if a later solve could carry it on."""
         bound = self.effort.checker.grant(self.instance, proof)
-        if bound > self.bound:
+        if bound > self.bound or (resumable and bound == self.bound):
             self.bound, self.method, self._proof = bound, method, proof
             self.on_bound(bound)
         if resumable:
