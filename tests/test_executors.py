@@ -24,7 +24,7 @@ def test_workers_have_one_blas_thread_survive_ctrl_c_and_end_with_the_block(monk
 
 @pytest.mark.parametrize(
     ("workers", "scheduler", "message"),
-    [(0, None, "at least 1"), (2, "unused", "not both"), (None, "unused", r'pip install "\.\[dask\]"')],
+    [(0, None, "at least 1"), (2, "unused", "not both"), (None, "unused", r"pip install 'dask\[distributed\]'")],
 )
 def test_refusals(monkeypatch, workers, scheduler, message):
     monkeypatch.setitem(sys.modules, "distributed", None)

@@ -97,6 +97,13 @@ def test_ctrl_c_leaves_a_bound_that_a_resumed_search_completes(whole):
         solve_problem(problem_of(noisy(1, 6, 12), 1), Settings(), resume=certificate)
 
 
+def test_verify_takes_a_result_and_refuses_anything_else():
+    A, W = noisy(3, 3, 6)
+    assert wlra.verify(A, wlra.solve(A, W, rank=1), weights=W).gap <= 1e-4
+    with pytest.raises(wlra.InputError, match="not str"):
+        wlra.verify(A, "certificate.json", weights=W)
+
+
 def test_a_second_ctrl_c_aborts():
     with pytest.raises(KeyboardInterrupt), (clock := Clock()).catching_interrupt():
         signal.raise_signal(signal.SIGINT)

@@ -5,6 +5,7 @@ from typing import Any
 
 from wlra.certificate import Certificate
 from wlra.check.verify import Verdict
+from wlra.errors import InputError
 from wlra.inputs import as_problem
 from wlra.result import Result
 from wlra.settings import Settings
@@ -38,12 +39,12 @@ def solve(
 
     settings = Settings(eps, time_limit, method, seed, polish, starts, sketch_size, sketch, workers, scheduler)
     problem = as_problem(A, rank=rank, weights=weights, sigma=sigma, inverse_variance=inverse_variance)
-    return solve_problem(problem, settings, resume=resume.certificate if isinstance(resume, Result) else resume)
+    return solve_problem(problem, settings, resume=None if resume is None else _certificate_of(resume))
 
 
 def verify(
     A: Any,
-    certificate: Certificate,
+    certificate: Certificate | Result,
     *,
     weights: Any = None,
     sigma: Any = None,
@@ -53,8 +54,18 @@ def verify(
     """Check a certificate against the data, or raise InvalidCertificate. `exact` uses FLINT's arithmetic."""
     from wlra.solver import verify_problem
 
+    certificate = _certificate_of(certificate)
     problem = as_problem(A, rank=certificate.rank, weights=weights, sigma=sigma, inverse_variance=inverse_variance)
     return verify_problem(problem, certificate, exact)
+
+
+def _certificate_of(source: object) -> Certificate:
+    certificate = source.certificate if isinstance(source, Result) else source
+    if not isinstance(certificate, Certificate):
+        raise InputError(
+            f"expected a Result or a Certificate, not {type(source).__name__}; wlra.load reads a saved one"
+        )
+    return certificate
 
 
 def load(directory: str | Path) -> Result:

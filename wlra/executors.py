@@ -77,7 +77,8 @@ def _dask_cluster(scheduler: str) -> Iterator[Executor]:
         from distributed import Client
         from distributed.comm import resolve_address
     except ImportError:
-        raise InputError('a scheduler needs the dask extra; install it with: pip install ".[dask]"') from None
+        hint = "a scheduler needs the extra wlra[dask]; install it with: pip install 'dask[distributed]'"
+        raise InputError(hint) from None
     try:
         resolve_address(scheduler)  # A client that fails on a malformed address hangs as it closes.
         client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)

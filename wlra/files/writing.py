@@ -27,7 +27,9 @@ def check_writable(paths: Iterable[Path], force: bool = False) -> None:
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not an ordinary file; choose another name")
         if os.path.lexists(path) and not force:
-            raise InputError(f"{path} already exists; choose another place, or replace it with --force")
+            raise InputError(
+                f"{path} already exists; choose another place, or replace it with --force (in Python, force=True)"
+            )
         folder = next(parent for parent in path.absolute().parents if parent.exists())
         if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
             raise InputError(f"cannot write {path}: {folder} is not a writable folder")

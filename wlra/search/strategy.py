@@ -145,7 +145,10 @@ def _prove_wide(task: Task, method: str) -> None:
 
     def has_time_for_forms() -> bool:
         """Building the minorant's forms cannot be stopped part way."""
-        return not forms_fit(m, n, k) or 1.5e-7 * n * math.comb(m, k) ** 2 < task.clock.remaining + 1
+        size = math.comb(m, k)
+        return (
+            not forms_fit(m, n, k) or n * size**2 * (1.5e-7 + 7e-10 * size) < 0.5 * min(task.clock.remaining, 24) + 0.5
+        )
 
     def try_incumbent() -> None:
         """The proofs that stay with the incumbent, and so fail unless it is optimal."""
