@@ -97,6 +97,21 @@ def test_ctrl_c_leaves_a_bound_that_a_resumed_search_completes(whole):
         solve_problem(problem_of(noisy(1, 6, 12), 1), Settings(), resume=certificate)
 
 
+def test_optimal_means_within_eps_and_no_further():
+    A, W = noisy(0, 5, 8)
+    gap = wlra.solve(A, W, rank=1, method="spectral").gap
+    assert gap > 1e-3
+    assert wlra.solve(A, W, rank=1, method="spectral", eps=gap * 0.98).status == "unproved"
+    assert wlra.solve(A, W, rank=1, method="spectral", eps=np.float32(gap * 1.02)).status == "optimal"
+
+
+def test_changing_the_factors_leaves_the_certificate_whole():
+    A = noisy(0, 4, 6)[0]
+    result = wlra.solve(A, rank=1)
+    result.U[:] *= 2
+    assert wlra.verify(A, result).gap <= 1e-4
+
+
 def test_verify_takes_a_result_and_refuses_anything_else():
     A, W = noisy(3, 3, 6)
     assert wlra.verify(A, wlra.solve(A, W, rank=1), weights=W).gap <= 1e-4

@@ -32,6 +32,8 @@ class Settings:
             raise InputError(f"eps must be a positive number, but is {self.eps!r}")
         if not (isinstance(self.time_limit, Real) and self.time_limit > 0):
             raise InputError(f"the time limit must be a positive number of seconds, but is {self.time_limit!r}")
+        for name in ("eps", "time_limit"):
+            object.__setattr__(self, name, float(getattr(self, name)))  # A float32 would spread into the bound.
         if self.method not in METHODS:
             raise InputError(f"unknown method {self.method!r}; choose from {', '.join(METHODS)}")
         for name, least in (("seed", 0), ("starts", 1), ("sketch_size", 1), ("workers", 1)):

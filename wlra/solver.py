@@ -96,10 +96,11 @@ class _Run:
         proof: Proof = Parts()
         bound, prover = 0.0, ""
         if can_prove and not priced.exact_fit:
+            self._effort.cost_rounding = min(priced.rounding, 0.01)
             U, V, proof, bound, prover = self._prove(U, V)
             priced = priced if U is proposal.U else price(problem, U, V, Ball)
         # The claim stays a little under the grant, since another machine's check rounds differently.
-        bound *= 1 - min(self._settings.eps / 100, 1e-6)
+        bound *= 1 - max(min(self._settings.eps / 100, 1e-6), 1e-11, priced.rounding)
         status = self._status(priced, bound)
 
         reason = "it was asked for"
@@ -107,10 +108,10 @@ class _Run:
             method, reason = "varpro", "local search fits the data exactly, so there is nothing to prove"
         elif method == "auto":
             method, reason = plan(problem, prover or None)
-        certificate = Certificate(problem.digest, problem.rank, bound, priced.cost, U.copy(), V.copy(), proof)
+        certificate = Certificate(problem.digest, problem.rank, bound, priced.cost, U, V, proof)
         return Result(
-            U=U,
-            V=V,
+            U=U.copy(),
+            V=V.copy(),
             cost=priced.cost,
             lower_bound=bound,
             status=status,
@@ -119,7 +120,7 @@ class _Run:
             certificate=certificate.sealed(),
             convention=problem.convention,
             cells=classify(problem, U, V),
-            eps=float(self._settings.eps),
+            eps=self._settings.eps,
             seed=int(self._settings.seed),
             seconds=self.clock.elapsed,
             nodes=self._effort.nodes,
@@ -132,7 +133,7 @@ class _Run:
     def _status(self, priced: Price, bound: float) -> Status:
         if priced.exact_fit:
             return Status.EXACT_FIT
-        allowed = Fraction(bound) * (1 + Fraction(float(self._settings.eps)))
+        allowed = Fraction(bound) * (1 + Fraction(self._settings.eps))
         if math.isfinite(priced.at_most) and Fraction(priced.at_most) <= allowed:
             return Status.OPTIMAL
         if self.clock.interrupted:

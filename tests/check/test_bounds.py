@@ -127,6 +127,34 @@ def test_the_minorant_stays_under_the_cost_on_caps(m, k, variant, monkeypatch):
         assert_under_cost(Q, instance, scale, basis, U[inside])
 
 
+@pytest.mark.parametrize(("m", "k"), [(4, 2), (5, 2), (6, 3)])
+def test_the_identities_for_the_minors_vanish_on_the_box(m, k):
+    rng, charts = np.random.default_rng(0), ChartMinors(m, k)
+    boxes = random_boxes(rng, m, k)
+    centre, half = boxes.centred(Ball)
+    lifted, scales = charts.over_boxes(boxes.charts, centre, half, Ball)
+    form = Ball.of(rng.standard_normal(lifted.mid.shape)).symmetrised()
+    added = (charts.with_relations(form, half, scales) - form).mid
+    for at in (5, 6):
+        z = np.linalg.solve(lifted.mid[at], minors(points_of(rng, boxes, at, m, k)[2]).T)
+        assert np.abs(added[at]).max() > 0.1 and np.abs(np.einsum("ip,ij,jp->p", z, added[at], z)).max() < 1e-9
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_kappa_bounds_the_remainder_of_the_tangent(seed, monkeypatch):
+    rng, instance, scale, basis = setting(2 * seed, 2, 1)
+    forms, seen, usual = ratios(instance, scale, basis, Ball), [], guesses.choose_bounds
+    monkeypatch.setattr(guesses, "choose_bounds", lambda *given: seen.append(given) or usual(*given))
+    for sine in (0.1, 0.6, 0.95):
+        minorant(forms, cap_region(forms, sine), no_charges(), 1.0)
+        theta, kappa = seen[-1][5][0], seen[-1][6][0]
+        G = np.einsum("ia,ji,ib->jab", basis, forms.denominators.mid, basis)
+        for t in rng.uniform(-sine, sine, 20):
+            p = np.array([np.sqrt(1 - t * t), t])
+            remainder = theta * ((p @ G @ p) * p[0] - G[:, 0, 0] * p[0] - 2 * G[:, 0, 1] * t)
+            assert np.all(np.abs(remainder) <= kappa * abs(t) + 1e-12)
+
+
 @pytest.mark.parametrize("spread", [5.0, 1e6])
 @pytest.mark.parametrize(("m", "k"), SHAPES)
 def test_the_dual_quadratic_and_the_column_floors_stay_under_the_cost(m, k, spread):

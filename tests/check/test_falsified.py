@@ -73,6 +73,12 @@ def in_wave(tree, at, **changes):
     return replace(tree, waves=tuple(replace(wave, moves=moves) if other is wave else other for other in tree.waves))
 
 
+def only_first_wave(tree, side):
+    """Cut half of every box away, from one side only."""
+    cuts = np.eye(2, dtype=np.uint16)[side, :, None] * 30_000
+    return in_wave(replace(tree, waves=tree.waves[:1]), 0, keep=lambda keep: keep * 0 + cuts)
+
+
 def in_groups(kernel, change):
     return replace(kernel, groups=tuple(map(change, kernel.groups)))
 
@@ -100,6 +106,9 @@ TREE_LIES = [
     (lambda t: replace(t, waves=tuple(replace(w, level=w.level * 1.001) for w in t.waves)), r"tree step: wave \d"),
     (lambda t: in_wave(t, 0, axis=lambda axis: np.full_like(axis, PRUNE)), r"tree step: wave \d"),
     (lambda t: in_wave(t, 0, keep=lambda keep: np.full_like(keep, 30_000)), "wave 0: a box is pruned, shrunk"),
+    (lambda t: only_first_wave(t, 0), "wave 0: a box is pruned, shrunk"),
+    (lambda t: only_first_wave(t, 1), "wave 0: a box is pruned, shrunk"),
+    (lambda t: replace(t, waves=(replace(t.waves[0], level=t.waves[0].level / 2), *t.waves[1:])), r"bound step|wave 0"),
     (lambda t: in_wave(t, 0, floor=lambda floor: floor + 2), "wave 0: a box is pruned, shrunk or bounded"),
     (lambda t: in_wave(t, 0, multipliers=lambda m: -m), "wave 0: a multiplier is negative"),
     (lambda t: in_wave(t, 0, multipliers=lambda m: m * np.nan), "wave 0: multipliers must hold finite"),
@@ -152,6 +161,13 @@ def test_other_data_other_factors_and_any_other_change_are_rejected():
     ):
         with pytest.raises(wlra.InvalidCertificate, match=message):
             check("tree", replace(certificate, **change))
+
+
+def test_factors_that_cancel_cannot_hide_their_cost():
+    (A, W), certificate = CASES["tree at rank 2"][0], solved("tree at rank 2")
+    forged = replace(certificate, U=np.full((4, 2), 2.0**30), V=np.outer([1, -1], np.full(5, 2.0**30)))
+    with pytest.raises(wlra.InvalidCertificate, match="cost step"):
+        wlra.verify(A, forged.sealed(), weights=W)
 
 
 def test_a_proof_moved_to_cheaper_data_fails_on_its_own_steps():
@@ -212,5 +228,7 @@ def test_a_damaged_file_is_rejected_and_never_crashes(name):
 def test_the_checker_imports_only_data():
     allowed = ("wlra.check", "wlra.arrays", "wlra.certificate", "wlra.errors", "wlra.problem", "wlra.proof")
     for path in (Path(wlra.__file__).parent / "check").glob("*.py"):
-        imported = [node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        imported = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+        imported += [name.name for node in nodes if isinstance(node, ast.Import) for name in node.names]
         assert all(name.startswith(allowed) for name in imported if name.startswith(("wlra", "numba", "scipy"))), path

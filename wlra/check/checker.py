@@ -52,7 +52,7 @@ class Checker:
             with np.errstate(all="ignore"):
                 bound = self._bound(instance, proof)
             require(bound < math.inf, "the bound is not a number")
-        except (InvalidCertificate, np.linalg.LinAlgError) as error:
+        except (InvalidCertificate, np.linalg.LinAlgError, MemoryError) as error:
             raise InvalidCertificate(f"{type(proof).__name__.lower()} step: {error}") from None
         self._granted[proof] = instance, max(bound, 0.0)
         return max(bound, 0.0)

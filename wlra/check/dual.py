@@ -17,6 +17,12 @@ from wlra.check.minors import chart_rows
 from wlra.check.ratios import scaled_rows
 
 
+def dual_fits(m: int, n: int, rank: int) -> bool:
+    """Whether one box's multipliers, and its cubic term, stay within the memory limit."""
+    dimension = rank * (m - rank)
+    return dimension <= 30 and n * m * dimension <= 10**7
+
+
 class DualBounder(Bounder):
     def __init__(self, instance: Instance, row_scale: Floats, arithmetic: Arithmetic) -> None:
         (m, n), k = instance.shape, instance.rank

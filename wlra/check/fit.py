@@ -15,9 +15,15 @@ WEIGHT_SLACK = 2.0**-48
 
 class Price(NamedTuple):
     cost: float
+    """As computed in doubles; but `at_most` where cancellation leaves fewer than three digits of it."""
     at_least: float
     at_most: float
     exact_fit: bool
+
+    @property
+    def rounding(self) -> float:
+        """The relative width of the enclosure, at most 1."""
+        return 1 - max(self.at_least, 0.0) / self.at_most if 0 < self.at_most < np.inf else 1.0
 
 
 def price(problem: Problem, U: Floats, V: Floats, arithmetic: Arithmetic) -> Price:
@@ -31,7 +37,9 @@ def price(problem: Problem, U: Floats, V: Floats, arithmetic: Arithmetic) -> Pri
             total = total + (residual * problem.weights[chunk]).squared().sum()
             misfit[chunk] = residual.magnitude()
         at_least, at_most = (total * (1 - WEIGHT_SLACK)).lower(), (total * (1 + WEIGHT_SLACK)).upper()
-    return Price(float(total.mid), float(at_least), float(at_most), _is_exact(problem, misfit))
+    exact_fit = _is_exact(problem, misfit)
+    cost = total.mid if exact_fit or at_most <= 1.001 * total.mid else at_most
+    return Price(float(cost), float(at_least), float(at_most), exact_fit)
 
 
 def _is_exact(problem: Problem, misfit: Floats) -> bool:

@@ -92,6 +92,8 @@ def choose_bounds(
     mean_n = moments.reshape(len(points), -1) @ forms.numerators.mid.T
     mean_g = (np.square(forms.rotation.mid @ points) @ ones) @ forms.denominators.mid.T
     n_at, h_square = n @ points, np.square(h @ points) @ ones
+    # Where a column is fitted exactly, the tangent's estimate is rounding noise over rounding noise.
+    has_residual = f * theta > 1e-24 * forms.energies.mid
     f = np.maximum(f, 1e-100)
     tau = np.clip(finite(np.sqrt(f * f * kappa * kappa * variance / h_square)), 1e-9, 1.0)
 
@@ -114,7 +116,9 @@ def choose_bounds(
     if regions.edges is None:
         needed *= regions.sine[:, None] < 1  # On the whole sphere, only the plain bound is sure to be positive.
     other = np.fmax(plain, complementary)
-    return Choice(needed * preference(tangent, other), needed * preference(complementary, plain), tau / f, charged)
+    return Choice(
+        needed * has_residual * preference(tangent, other), needed * preference(complementary, plain), tau / f, charged
+    )
 
 
 class DualGuess(NamedTuple):

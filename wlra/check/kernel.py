@@ -19,7 +19,8 @@ def reduce(instance: Instance, groups: tuple[Group, ...], arithmetic: Arithmetic
     for index, (group, columns) in enumerate(zip(groups, members, strict=True)):
         pattern, stand_ins = floats(group.pattern, "pattern", m), floats(group.stand_ins, "stand_ins", m, None)
         require((pattern >= 0).all() and pattern.any(), f"group {index}: the pattern is negative or zero")
-        require(group.shift > 0 and stand_ins.size > 0, f"group {index}: it needs a positive shift and a stand-in")
+        require(group.shift > 0, f"group {index}: the shift must be positive")
+        require(0 < stand_ins.shape[1] <= min(m, len(columns)), f"group {index}: it has too few or too many stand-ins")
         scales = largest_multiples(instance.W[:, columns], pattern, arithmetic)
         block = arithmetic.of(instance.A[:, columns]) * pattern[:, None] * scales
         kernel = arithmetic.of(stand_ins) * pattern[:, None]

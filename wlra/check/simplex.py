@@ -8,7 +8,7 @@ from wlra.check.instance import Instance, floats, integers, require
 from wlra.check.linalg import frobenius_squared, is_positive_semidefinite
 from wlra.proof import Simplex
 
-MAX_ORDER = 1024
+MAX_ORDER, MAX_CORNERS = 1024, 16
 
 
 def bisect(vertices: Floats, first: int, second: int) -> tuple[Floats, Floats]:
@@ -39,6 +39,7 @@ def simplex_bound(instance: Instance, step: Simplex, arithmetic: Arithmetic) -> 
     require(instance.W[first_rows][classes] == instance.W, "rows of one class have different weights")
     count = len(first_rows)
     corners = corner_shares(count, k)
+    require(len(corners) <= MAX_CORNERS, "there are too many classes")
     cells = _cells(step, len(corners))
     require(step.bounds.shape == (len(cells),), "some cells are not covered")
     bounds = floats(step.bounds, "bounds", len(cells))

@@ -9,7 +9,7 @@ import numpy as np
 from wlra.arrays import Floats, Indices, Mask
 from wlra.check.aligned import AlignedBounder
 from wlra.check.boxes import Bounder, Boxes, Quadratics, Reach, confine
-from wlra.check.dual import DualBounder
+from wlra.check.dual import DualBounder, dual_fits
 from wlra.check.enclosure import Arithmetic
 from wlra.check.instance import Instance, floats, integers, require, selection
 from wlra.check.minorant import Charges
@@ -25,6 +25,7 @@ def make_bounder(instance: Instance, row_scale: Floats, basis: Floats | None, ar
     m = instance.shape[0]
     require(instance.rank < m <= MAX_CHARTS and comb(m, instance.rank) <= MAX_CHARTS, "there are too many charts")
     if basis is None:
+        require(dual_fits(*instance.shape, instance.rank), "the instance is too large for the dual bounds")
         return DualBounder(instance, row_scale, arithmetic)
     return AlignedBounder(instance, row_scale, basis, arithmetic)
 

@@ -17,7 +17,7 @@ class Verdict(NamedTuple):
     lower_bound: float
     cost: float
     gap: float
-    """Rounded up: the true cost of the factors is at most (1 + gap) times the optimum."""
+    """From the upper end of the cost's enclosure. It is inf where the bound is 0."""
     exact_fit: bool
 
 
@@ -44,7 +44,8 @@ def verify_with(problem: Problem, certificate: Certificate, checker: Checker) ->
     # The stated cost was computed in doubles, so it is held to their rounding.
     rounded = price(problem, U, V, Ball)
     require(
-        abs(certificate.cost - rounded.cost) <= rounded.at_most - rounded.at_least < float("inf"),
+        abs(certificate.cost - rounded.cost) <= rounded.at_most - rounded.at_least < float("inf")
+        and certificate.cost >= (0.0 if rounded.exact_fit else 0.99 * rounded.at_most),
         f"cost step: it states {certificate.cost!r}, but the factors cost {rounded.cost!r}",
     )
     priced = rounded if checker.arithmetic is Ball else price(problem, U, V, checker.arithmetic)
@@ -59,7 +60,5 @@ def verify_with(problem: Problem, certificate: Certificate, checker: Checker) ->
         "the claim was raised, or a region is not covered",
     )
     require(certificate.checksum == certificate.sealed().checksum, "checksum step: the certificate was altered")
-    gap = relative_gap(priced.at_most, certificate.lower_bound)
-    return Verdict(
-        certificate.lower_bound, certificate.cost, 0.0 if priced.exact_fit and not proved else gap, priced.exact_fit
-    )
+    gap = relative_gap(priced.at_most if priced.cost else 0.0, certificate.lower_bound)
+    return Verdict(certificate.lower_bound, priced.cost, gap, priced.exact_fit)

@@ -15,7 +15,7 @@ def shrink_caps(task: Task) -> None:
     scale = balanced_rows(task.instance, fit.U @ fit.V)
     basis = aligned_basis(task.instance, scale, fit.U, fit.V)
     cap = Cap(task.instance, scale, basis, task.level, checker.arithmetic)
-    margin, clock = task.level * min(task.eps, 0.01) / 50, task.clock.share(0.7)
+    margin, clock = task.level * task.margin, task.clock.share(0.7)
     for _ in range(_MOST_STEPS):
         before = cap.sine
         if clock.expired or not _narrow(cap, margin):

@@ -85,7 +85,7 @@ class _Relaxation:
         y: Floats = np.zeros(terms.shape[:2])
         y[:, 1 + len(self._M) :] = np.einsum("pii->p", self._Y) * 0.1 / m
         y[:, 0] = k * (1 - 2 * np.minimum(np.linalg.eigvalsh(slack_at(y)).min((1, 2)), 0.0))
-        margin = task.level / task.energy * min(task.eps, 0.01) / 50
+        margin = task.level / task.energy * task.margin
         y, dual = minimise_first(terms, constant, y, 1 - task.level / task.energy - 2 * margin, margin)
 
         slack = slack_at(y)

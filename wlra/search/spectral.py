@@ -57,7 +57,10 @@ class SpectralSearch:
         self.rho = self._rho(self._log_scale)
 
     def _rho(self, log_scale: Floats) -> float:
-        return float(np.exp(self._log_rho(log_scale, self._column_logs(log_scale), 8)[0]))
+        try:
+            return float(np.exp(self._log_rho(log_scale, self._column_logs(log_scale), 8)[0]))
+        except np.linalg.LinAlgError:
+            return np.inf
 
     def _column_logs(self, log_scale: Floats) -> Floats:
         return np.asarray((self._logs - log_scale[:, None]).min(0))

@@ -7,6 +7,7 @@ import numpy as np
 
 from wlra.arrays import Floats, Mask
 from wlra.check.boxes import Boxes
+from wlra.check.dual import dual_fits
 from wlra.check.minors import chart_rows
 from wlra.check.ratios import forms_fit
 from wlra.check.tree import Advance, Ledger
@@ -17,7 +18,7 @@ from wlra.search.alignment import aligned_basis, balanced_rows, rows_of_one_size
 from wlra.search.extreme import has_extreme_weights
 from wlra.search.task import Task
 
-MAX_CHARTS, MAX_DUAL_DIMENSION = 300, 30
+MAX_CHARTS = 300
 # The search stops when its certificate reaches this size, which bounds its memory however long it runs.
 MAX_PROOF_BYTES = 256 * 2**20
 _MOST_CHARGES = 200
@@ -29,9 +30,8 @@ def bounds_available(m: int, n: int, rank: int) -> list[str]:
     """Which ways to bound a box are within the limits on size."""
     if rank >= m or m > MAX_CHARTS or math.comb(m, rank) > MAX_CHARTS:
         return []
-    dimension = rank * (m - rank)
     minorants = ["aligned", "axes"] if forms_fit(m, n, rank) else []
-    return minorants + (["dual"] if dimension <= MAX_DUAL_DIMENSION and n * m * dimension <= 10**7 else [])
+    return minorants + (["dual"] if dual_fits(m, n, rank) else [])
 
 
 class SubspaceSearch:
@@ -107,7 +107,7 @@ class SubspaceSearch:
         return 2 * math.comb(m, k) + 20 * _sample_width(ledger)
 
     def _explore(self, ledger: Ledger, boxes: Boxes, level: float) -> list[Explored]:
-        margin = level * min(self._eps, 0.01) / 50
+        margin = level * max(self._task.margin, min(self._eps, 0.01) / 50)
         jobs = [(boxes.take(batch), level, margin, ledger.charges) for batch in ledger.batches(len(boxes.charts))]
         found = self._checker.crew.run(ledger, explore, jobs)
         self._task.effort.nodes += len(boxes.charts)

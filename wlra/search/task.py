@@ -18,7 +18,7 @@ from wlra.search import local
 from wlra.search.local import Fit
 
 # Doubles cannot prove a gap much smaller.
-FINEST_EPS = 1e-10
+FINEST_EPS = 1e-9
 
 
 @dataclass
@@ -28,6 +28,8 @@ class Effort:
     checker: Checker
     seed: int
     on_step: Callable[[str], None] = lambda stage: None
+    cost_rounding: float = 0.0
+    """The relative rounding error in the first incumbent's cost, which is large at low noise."""
     nodes: int = 0
     notes: list[str] = field(default_factory=list)
     resumed: list[Proof] = field(default_factory=list)
@@ -65,6 +67,11 @@ class Task:
     def level(self) -> float:
         """The bound to aim for. The rest of eps is kept for rounding and for the steps above this one."""
         return float(self.fit.cost / (1 + 0.9 * self.eps))
+
+    @property
+    def margin(self) -> float:
+        """How far, relative to the level, a step must hold beyond its claim, to hold under other rounding too."""
+        return max(min(self.eps, 0.01) / 50, FINEST_EPS / 10, self.effort.cost_rounding)
 
     @property
     def is_settled(self) -> bool:
