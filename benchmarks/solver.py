@@ -15,6 +15,7 @@ from pathlib import Path
 from unittest import mock
 
 import wlra
+from wlra.executors import open_executor
 from wlra.search import strategy, subspace
 from wlra_reductions import generators, meb
 
@@ -53,14 +54,19 @@ def peers(cap):
     from scip_models import MODELS, seconds_to_close
 
     header("instance", "wlra, s", *(f"SCIP {name}, s" for name in MODELS), "times faster")
+    instances = {name: generators.by_name(name) for name in PEERS.split()}
+    ours = {name: timed(instance, 5, workers=1) for name, instance in instances.items()}
+    assert all(result.status == "optimal" for result, _ in ours.values())
     ratios = []
-    for name in PEERS.split():
-        instance = generators.by_name(name)
-        result, ours = timed(instance, 5, workers=1)
-        assert result.status == "optimal"
-        theirs = [seconds_to_close(instance.A, instance.W, instance.k, result.cost, model, cap) for model in MODELS]
-        ratios.append(min(seconds or cap for seconds in theirs) / ours)
-        row(name, ours, *(seconds or f"> {cap:g}" for seconds in theirs), round(ratios[-1]))
+    with open_executor() as pool:  # SCIP is timed in CPU seconds, so its runs may share the machine.
+        runs = {
+            name: [pool.submit(seconds_to_close, it.A, it.W, it.k, ours[name][0].cost, model, cap) for model in MODELS]
+            for name, it in instances.items()
+        }
+        for name, (_, seconds) in ours.items():
+            theirs = [run.result() for run in runs[name]]
+            ratios.append(min(spent or cap for spent in theirs) / seconds)
+            row(name, seconds, *(spent or f"> {cap:g}" for spent in theirs), round(ratios[-1]))
     print(f"\nGeometric mean {statistics.geometric_mean(ratios):.0f}, least {min(ratios):.1f}")
 
 

@@ -13,7 +13,6 @@ from wlra.arrays import Floats
 from wlra.cells import classify
 from wlra.certificate import Certificate
 from wlra.check import verify as checked
-from wlra.check.ball import Ball
 from wlra.check.checker import Checker
 from wlra.check.fit import Price, price
 from wlra.check.root import Root
@@ -92,13 +91,13 @@ class _Run:
         can_prove = method not in ("als", "varpro") and (problem.fits_dense or method != "auto")
         proposal = self._propose(can_prove)
         U, V = proposal.U, proposal.V
-        priced = price(problem, U, V, Ball)
+        priced = price(problem, U, V)
         proof: Proof = Parts()
         bound, prover = 0.0, ""
         if can_prove and not priced.exact_fit:
             self._effort.cost_rounding = min(priced.rounding, 0.01)
             U, V, proof, bound, prover = self._prove(U, V)
-            priced = priced if U is proposal.U else price(problem, U, V, Ball)
+            priced = priced if U is proposal.U else price(problem, U, V)
         # The claim stays a little under the grant, since another machine's check rounds differently.
         bound *= 1 - max(min(self._settings.eps / 100, 1e-6), 1e-11, priced.rounding)
         status = self._status(priced, bound)
@@ -151,7 +150,7 @@ class _Run:
             if not settings.polish:
                 return proposal
             fit = local.descend(problem, proposal.U, self.clock)
-            if fit.cost >= price(problem, proposal.U, proposal.V, Ball).cost:
+            if fit.cost >= price(problem, proposal.U, proposal.V).cost:
                 return proposal
             return Proposal(fit.U, fit.V, proposal.details, proposal.notes)
         if self._resume:
@@ -167,7 +166,7 @@ class _Run:
         for fit in itertools.islice(local.starts(problem, method, self._settings.seed, self.clock), count):
             if best is None or fit.cost < best.cost:
                 best, self._shown_cost = fit, fit.cost
-                if fit.cost <= 1e-19 * energy and price(problem, fit.U, fit.V, Ball).exact_fit:
+                if fit.cost <= 1e-19 * energy and price(problem, fit.U, fit.V).exact_fit:
                     break
             self._report("local search")
         assert best is not None

@@ -7,7 +7,6 @@ import numpy as np
 
 from wlra.arrays import Floats
 from wlra.certificate import Certificate
-from wlra.check.ball import Ball
 from wlra.check.fit import price
 from wlra.clock import Clock
 from wlra.problem import Problem
@@ -111,7 +110,7 @@ def _local_search(problem: Problem, best: _Incumbent, seed: int, clock: Clock) -
 
 def _starting_from(problem: Problem, fit: Fit) -> Certificate:
     """A certificate that proves nothing, and hands the solver these factors."""
-    cost = price(problem, fit.U, fit.V, Ball).cost
+    cost = price(problem, fit.U, fit.V).cost
     return Certificate(problem.digest, problem.rank, 0.0, cost, fit.U, fit.V, Parts()).sealed()
 
 

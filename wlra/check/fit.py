@@ -5,28 +5,41 @@ from typing import NamedTuple
 import numpy as np
 
 from wlra.arrays import Floats, Indices
+from wlra.check.ball import Ball
 from wlra.check.enclosure import Arithmetic
 from wlra.problem import Problem
 
 EXACT_FIT_TOLERANCE = 1e-10
 # Covers the one rounding between `Problem.weights` and the numbers as given, squared.
 WEIGHT_SLACK = 2.0**-48
+# Pricing with FLINT takes some microseconds a product.
+_MOST_EXACT_PRODUCTS = 1_000_000
 
 
 class Price(NamedTuple):
     cost: float
-    """As computed in doubles; but `at_most` where cancellation leaves fewer than three digits of it."""
     at_least: float
     at_most: float
     exact_fit: bool
-
-    @property
-    def rounding(self) -> float:
-        """The relative width of the enclosure, at most 1."""
-        return 1 - max(self.at_least, 0.0) / self.at_most if 0 < self.at_most < np.inf else 1.0
+    rounding: float
+    """How far, relatively and at most 1, arithmetic in doubles may be from the cost."""
 
 
-def price(problem: Problem, U: Floats, V: Floats, arithmetic: Arithmetic) -> Price:
+def price(problem: Problem, U: Floats, V: Floats, *, exact: bool = False) -> Price:
+    """In doubles; but with FLINT if asked, or where cancellation leaves fewer than three digits of the cost."""
+    rounded = _price(problem, U, V, Ball)
+    is_blurred = rounded.rounding > 1e-3 and not rounded.exact_fit
+    if exact or (is_blurred and len(problem.values) * U.shape[1] <= _MOST_EXACT_PRODUCTS):
+        from flint import ctx
+
+        from wlra.check.arb import ArbArray
+
+        with ctx.workprec(2400):  # Enough for any sum of doubles.
+            return _price(problem, U, V, ArbArray)._replace(rounding=rounded.rounding)
+    return rounded._replace(cost=rounded.at_most) if is_blurred else rounded
+
+
+def _price(problem: Problem, U: Floats, V: Floats, arithmetic: Arithmetic) -> Price:
     lift = arithmetic.of
     total, misfit = lift(0.0), np.empty(len(problem.values))
     step, columns = max(1, 100_000 // U.shape[1]), np.ascontiguousarray(V.T)
@@ -37,9 +50,8 @@ def price(problem: Problem, U: Floats, V: Floats, arithmetic: Arithmetic) -> Pri
             total = total + (residual * problem.weights[chunk]).squared().sum()
             misfit[chunk] = residual.magnitude()
         at_least, at_most = (total * (1 - WEIGHT_SLACK)).lower(), (total * (1 + WEIGHT_SLACK)).upper()
-    exact_fit = _is_exact(problem, misfit)
-    cost = total.mid if exact_fit or at_most <= 1.001 * total.mid else at_most
-    return Price(float(cost), float(at_least), float(at_most), exact_fit)
+    rounding = 1 - max(at_least, 0.0) / at_most if 0 < at_most < np.inf else 1.0
+    return Price(float(total.mid), float(at_least), float(at_most), _is_exact(problem, misfit), float(rounding))
 
 
 def _is_exact(problem: Problem, misfit: Floats) -> bool:

@@ -41,14 +41,14 @@ def verify_with(problem: Problem, certificate: Certificate, checker: Checker) ->
     require(certificate.rank == problem.rank, f"data step: it is for rank {certificate.rank}, not {problem.rank}")
     (m, n), k = problem.shape, problem.rank
     U, V = floats(certificate.U, "cost step: U", m, k), floats(certificate.V, "cost step: V", k, n)
-    # The stated cost was computed in doubles, so it is held to their rounding.
-    rounded = price(problem, U, V, Ball)
+    priced = price(problem, U, V, exact=checker.arithmetic is not Ball)
+    # The stated cost was computed in doubles. Only that of an exact fit may be mere rounding noise.
+    tolerance = (min(2 * priced.rounding, 3e-3) + 1e-15) * priced.cost
+    noise = price(problem, U, V).at_most if priced.exact_fit else 0.0
     require(
-        abs(certificate.cost - rounded.cost) <= rounded.at_most - rounded.at_least < float("inf")
-        and certificate.cost >= (0.0 if rounded.exact_fit else 0.99 * rounded.at_most),
-        f"cost step: it states {certificate.cost!r}, but the factors cost {rounded.cost!r}",
+        certificate.cost >= 0 and abs(certificate.cost - priced.cost) <= tolerance + noise < float("inf"),
+        f"cost step: it states {certificate.cost!r}, but the factors cost {priced.cost!r}",
     )
-    priced = rounded if checker.arithmetic is Ball else price(problem, U, V, checker.arithmetic)
     try:
         proof = certificate.proof
         proved = 0.0 if is_empty(proof) else Root(problem).lower_bound(proof, checker)

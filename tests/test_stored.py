@@ -1,0 +1,27 @@
+"""What users stored with a released version must open and verify in every later one. Never regenerate these files."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import wlra
+
+STORED = Path(__file__).parent / "stored"
+FOLDERS = sorted(path.parent for path in STORED.glob("*/*/certificate.json"))
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
+def test_a_stored_result_opens_and_verifies(folder):
+    result = wlra.load(folder)
+    A, W = (np.loadtxt(folder / name, delimiter=",") for name in ("A.csv", "W.csv"))
+    verdict = wlra.verify(A, result, weights=W)
+    assert result.status == "optimal" and verdict.lower_bound == result.lower_bound and verdict.gap <= result.eps
+    assert np.square(W * (A - result.U @ result.V)).sum() == pytest.approx(result.cost)
+
+
+def test_every_kind_of_step_is_stored():
+    text = "".join((folder / "certificate.json").read_text() for folder in FOLDERS)
+    kinds = {"spectral", "blocks", "caps", "tree", "charge", "simplex", "kernel", "parts", "lowered", "transposed"}
+    assert kinds <= set(re.findall(r'"kind": "(\w+)"', text))
