@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import click
 from matplotlib.figure import Figure
+
+from wlra.executors import open_executor
+from wlra.settings import Settings
 from wlra_cli.comparison.plots import STYLES, figure_bytes
 from wlra_cli.comparison.runs import HEURISTICS, Run, run
 from wlra_reductions.enumeration import largest_biclique
 from wlra_reductions.generators import random_graph
 from wlra_reductions.meb import biclique_instance
-
-from wlra.executors import open_executor
-from wlra.settings import Settings
 
 DENSITY = 0.6
 

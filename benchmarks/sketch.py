@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from wlra_reductions.generators import by_name
 
 from wlra.clock import Clock
 from wlra.problem import Problem
 from wlra.settings import Settings
 from wlra.sketch.method import propose
 from wlra.solver import solve_problem
+from wlra_reductions.generators import by_name
 
 SIZES = (3, 4, 6, 8, 12, 16, 24, 32, 48)
 LOSS_INSTANCES = ("blocks2-500x500-k1", "columns2-300x1000-k1", "rank2-200x200-k1")

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+
 from wlra_reductions.generators import random_graph
 from wlra_reductions.graph import Graph
 

@@ -8,6 +8,10 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from matplotlib.image import imread
+
+from wlra import executors
+from wlra.problem import Problem
+from wlra.settings import METHODS
 from wlra_cli.comparison import sweep
 from wlra_cli.comparison.landscape import costs_at, direction_of, from_disc, has_landscape, to_disc
 from wlra_cli.comparison.plots import comparison_figure
@@ -16,10 +20,6 @@ from wlra_cli.comparison.runs import Outcome, Run
 from wlra_cli.comparison.tables import csv_table, latex_table, text_table
 from wlra_cli.main import main
 from wlra_reductions.generators import by_name
-
-from wlra import executors
-from wlra.problem import Problem
-from wlra.settings import METHODS
 
 
 @pytest.fixture(autouse=True)

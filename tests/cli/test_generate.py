@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from click.testing import CliRunner
+
 from wlra_cli.main import main
 from wlra_reductions.generators import FAMILIES
 

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from scipy import sparse
 from scipy.io import mmwrite
 from scipy.spatial.distance import cdist
+
 from wlra_cli.main import main
 
 

@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose
+
+from wlra.result import Progress
 from wlra_cli.main import main
 from wlra_cli.output import rounded_down, rounded_up
 from wlra_cli.progress import live_progress
 from wlra_cli.report import detail_fields
-
-from wlra.result import Progress
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 AIR = [str(EXAMPLES / "airquality.csv"), "--sigma", str(EXAMPLES / "airquality_sigma.csv")]

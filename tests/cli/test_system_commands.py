@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from structured_instances import structured
+
 from wlra_cli.main import main
 
 

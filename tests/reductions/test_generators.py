@@ -3,10 +3,10 @@ import json
 
 import numpy as np
 import pytest
-from wlra_reductions import generators
-from wlra_reductions.generators import FAMILIES, by_name
 
 from wlra.errors import InputError
+from wlra_reductions import generators
+from wlra_reductions.generators import FAMILIES, by_name
 
 
 @pytest.mark.parametrize("family", FAMILIES)

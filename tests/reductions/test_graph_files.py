@@ -2,11 +2,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
+from wlra.errors import InputError
 from wlra_reductions.enumeration import largest_biclique
 from wlra_reductions.graph_files import MAX_LINES, read_graph
 from wlra_reductions.graph_tables import GraphLayout
-
-from wlra.errors import InputError
 
 BANNER = "%%MatrixMarket matrix coordinate"
 # Each of these holds the graph [[1, 1, 0], [0, 1, 1]].

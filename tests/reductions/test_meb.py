@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from biclique_oracles import best_rank_one_fit, brute_force_edges, every_graph, seeded_graphs
 from flint import arb, ctx
+
+from wlra.errors import InputError
 from wlra_reductions.enumeration import largest_biclique
 from wlra_reductions.generators import random_graph
 from wlra_reductions.graph import Graph
@@ -15,8 +17,6 @@ from wlra_reductions.meb import (
     round_factors,
     safe_penalty,
 )
-
-from wlra.errors import InputError
 
 
 def test_the_interval_holds_and_rounding_recovers_a_largest_biclique():

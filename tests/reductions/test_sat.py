@@ -2,11 +2,11 @@ import itertools
 
 import numpy as np
 import pytest
-from wlra_reductions import sat
-from wlra_reductions.dimacs import format_dimacs, parse_dimacs
 
 from wlra.clock import Clock
 from wlra.errors import InputError
+from wlra_reductions import sat
+from wlra_reductions.dimacs import format_dimacs, parse_dimacs
 
 
 def assignments(variables):

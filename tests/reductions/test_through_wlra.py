@@ -3,15 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from biclique_oracles import brute_force_edges, every_graph, seeded_graphs
+
+from wlra.settings import Settings
+from wlra.solver import solve_problem
 from wlra_reductions import through_wlra
 from wlra_reductions.enumeration import largest_biclique
 from wlra_reductions.generators import random_graph
 from wlra_reductions.graph import Graph
 from wlra_reductions.meb import biclique_instance, round_factors
 from wlra_reductions.through_wlra import solve_biclique
-
-from wlra.settings import Settings
-from wlra.solver import solve_problem
 
 
 def test_small_graphs_are_proved():

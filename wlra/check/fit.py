@@ -50,7 +50,7 @@ def _price(problem: Problem, U: Floats, V: Floats, arithmetic: Arithmetic) -> Pr
             total = total + (residual * problem.weights[chunk]).squared().sum()
             misfit[chunk] = residual.magnitude()
         at_least, at_most = (total * (1 - WEIGHT_SLACK)).lower(), (total * (1 + WEIGHT_SLACK)).upper()
-    rounding = 1 - max(at_least, 0.0) / at_most if 0 < at_most < np.inf else 1.0
+    rounding = 1 - max(float(at_least), 0.0) / float(at_most) if 0 < at_most < np.inf else 1.0
     return Price(float(total.mid), float(at_least), float(at_most), _is_exact(problem, misfit), float(rounding))
 
 
