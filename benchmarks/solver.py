@@ -83,12 +83,12 @@ def scaling(cap):
 
 def cores(cap):
     header("instance", "workers", "status", "nodes", "seconds")
-    times = []
-    for workers in (1, 2):
+    times = {1: [], 2: []}
+    for workers in (1, 2) * 2:
         result, seconds = timed(generators.by_name(LONG_SEARCH), workers=workers, time_limit=10 * cap)
-        times.append(seconds)
+        times[workers].append(seconds)
         row(LONG_SEARCH, workers, result.status, result.nodes, seconds)
-    print(f"\nTwo workers are {times[0] / times[1]:.2f} times faster")
+    print(f"\nTwo workers are {min(times[1]) / min(times[2]):.2f} times faster, taking the quicker run of each")
 
 
 def bounds(cap):

@@ -18,7 +18,7 @@ from wlra.check.tree import Crew, Ledger, Outcome, make_bounder
 from wlra.executors import open_executor
 
 # Workers take about a second to start, so a short search never asks for them.
-SECONDS_ALONE = 1.0
+SECONDS_ALONE = 0.7
 MAX_DEFAULT_WORKERS = 8
 # A cluster's size can change, so its waves are cut into a fixed number of tasks.
 CLUSTER_TASKS = 8
@@ -35,8 +35,15 @@ def one_blas_thread() -> AbstractContextManager[Any]:
     return limited
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """After freeing one large block, glibc stops handing back smaller ones. That saves a sixth of a tree's time."""
+    np.empty(30 * 2**20, dtype=np.uint8)
+
+
 def _run_share(key: str, recipe: tuple[Any, ...], work: Callable[..., Any], jobs: list[tuple[Any, ...]]) -> list[Any]:
     with one_blas_thread(), np.errstate(all="ignore"):
+        _keep_freed_memory()
         bounder = _bounder_in_worker.get(key)
         if bounder is None:
             _bounder_in_worker.clear()
@@ -49,6 +56,7 @@ class ParallelCrew(Crew, ExitStack):
 
     def __init__(self, workers: int | None = None, scheduler: str | None = None) -> None:
         super().__init__()
+        _keep_freed_memory()
         self._workers, self._scheduler = workers, scheduler
         self._executor: Executor | None = None
         self._warming: list[Future[Any]] = []
@@ -59,18 +67,24 @@ class ParallelCrew(Crew, ExitStack):
 
     def run(self, ledger: Ledger, work: Callable[..., Outcome], jobs: list[tuple[Any, ...]]) -> list[Outcome]:
         if self._executor and len(jobs) > 1 and all(future.done() for future in self._warming):
+            count = min(self._size(), len(jobs))
+            shares = [jobs[at::count] for at in range(count)]
+            # This process is one of the local workers.
+            own = 0 if self._scheduler else 1
             try:
-                shares = [future.result() for future in self._submit(ledger, work, jobs)]
-                return [shares[at % len(shares)][at // len(shares)] for at in range(len(jobs))]
+                futures = self._submit(ledger, work, shares[own:])
+                done = [Crew.run(self, ledger, work, share) for share in shares[:own]]
+                done += [future.result() for future in futures]
+                return [done[at % count][at // count] for at in range(len(jobs))]
             except BrokenExecutor:
                 self._executor, self._workers = None, 1
         started = time.perf_counter()
-        done = super().run(ledger, work, jobs)
+        alone = super().run(ledger, work, jobs)
         self._seconds_alone += time.perf_counter() - started
-        if self._seconds_alone > SECONDS_ALONE and len(jobs) > 1 and not self._executor and self._size() > 1:
-            self._executor = self.enter_context(open_executor(self._size()))
-            self._warming = self._submit(ledger, work, jobs[:1] * self._size())
-        return done
+        if self._seconds_alone > SECONDS_ALONE and not self._executor and self._size() > 1:
+            self._executor = self.enter_context(open_executor(self._size() - 1))
+            self._warming = self._submit(ledger, work, [jobs[:1]] * (self._size() - 1))
+        return alone
 
     def _size(self) -> int:
         if self._workers is None:
@@ -81,9 +95,8 @@ class ParallelCrew(Crew, ExitStack):
             self._workers = 1 if alone else min(loky.cpu_count(), MAX_DEFAULT_WORKERS)
         return self._workers
 
-    def _submit(self, ledger: Ledger, work: Callable[..., Any], jobs: list[tuple[Any, ...]]) -> list[Future[Any]]:
+    def _submit(self, ledger: Ledger, work: Callable[..., Any], shares: list[list[Any]]) -> list[Future[Any]]:
         assert self._executor is not None
         key = self._keys.setdefault(ledger, uuid.uuid4().hex)
         recipe = ledger.instance, ledger.row_scale, ledger.basis, ledger.bounder.arithmetic
-        count = min(self._size(), len(jobs))
-        return [self._executor.submit(_run_share, key, recipe, work, jobs[at::count]) for at in range(count)]
+        return [self._executor.submit(_run_share, key, recipe, work, share) for share in shares]

@@ -1,5 +1,7 @@
 """The `wlra` command group. Command modules import the solver inside their functions, to keep `--help` quick."""
 
+import atexit
+import gc
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -46,3 +48,6 @@ def main() -> None:
     Start with:  wlra solve TABLE.csv --sigma ERRORS.csv --rank 2
     Exit codes:  0 answered, 1 certificate rejected, 2 bad input
     """
+    # Importing numba and scipy makes many objects and no garbage. Scanning them takes a fifth of a small solve.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)

@@ -121,7 +121,7 @@ class SubspaceSearch:
         """Advance the boxes with the lowest bounds."""
         ledger, level = self._ledger, self._level
         batch_seconds = ledger.bounder.batch * _node_seconds(ledger)
-        size = ledger.bounder.batch * 2 * max(1, min(16, int(0.4 / batch_seconds)))
+        size = ledger.bounder.batch * 2 * max(1, min(32, int(0.6 / batch_seconds)))
         floor = ledger.open.floor
         chosen = np.sort(np.argpartition(floor, size)[:size]) if len(floor) > size else np.arange(len(floor))
         found: list[Explored] = []
