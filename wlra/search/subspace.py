@@ -43,8 +43,6 @@ class SubspaceSearch:
         favourite = "dual" if self._is_extreme else _favourite(task)
         self._kinds.sort(key=lambda kind: kind != favourite)
         self._eps, self._charged = task.eps, set[bytes]()
-        self.seconds_needed = 0.0
-        """A rough estimate for the whole tree, once it has proved long enough to be worth estimating."""
         self.is_full = False
         earlier = [ledger for ledger in self._checker.replayed if ledger.instance.same_as(task.instance)]
         earlier = [ledger for ledger in earlier if ledger.level * (1 + 0.95 * task.eps) >= task.fit.cost]
@@ -52,6 +50,8 @@ class SubspaceSearch:
         self._chosen = bool(earlier) and earlier[0].moves_made > self._trial_length(earlier[0])
         self._ledger = earlier[0] if earlier else self._new_ledger(self._kinds[0])
         self._aligned_at, self._next_restarts = task.fit.cost, 3 * self._trial_length(self._ledger)
+        self.seconds_needed = self._trial_length(self._ledger) * _node_seconds(self._ledger)
+        """A rough estimate for the whole tree. Until the bounds are compared, it is only the time to get that far."""
 
     @property
     def _level(self) -> float:
@@ -64,7 +64,7 @@ class SubspaceSearch:
 
     @property
     def is_hopeless(self) -> bool:
-        return self.seconds_needed > _HOPELESS * self._task.clock.remaining
+        return self.seconds_needed > (_HOPELESS if self._chosen else 1) * self._task.clock.remaining
 
     def _new_ledger(self, kind: str) -> Ledger:
         instance, fit = self._task.instance, self._task.fit
