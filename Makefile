@@ -16,6 +16,7 @@ lint: .venv/with-dev
 
 benchmark: .venv/with-benchmarks
 	$(BIN)/python benchmarks/solver.py
+	$(BIN)/python benchmarks/local_search.py
 
 .venv/with-wlra: pyproject.toml
 	$(PYTHON) -m venv .venv
