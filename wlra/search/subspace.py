@@ -45,7 +45,7 @@ class SubspaceSearch:
         self._eps, self._charged = task.eps, set[bytes]()
         self.is_full = False
         earlier = [ledger for ledger in self._checker.replayed if ledger.instance.same_as(task.instance)]
-        earlier = [ledger for ledger in earlier if ledger.level * (1 + 0.95 * task.eps) >= task.fit.cost]
+        earlier = [ledger for ledger in earlier if task.is_closed_by(ledger.level)]
         earlier.sort(key=lambda ledger: -ledger.moves_made)
         self._chosen = bool(earlier) and earlier[0].moves_made > self._trial_length(earlier[0])
         self._ledger = earlier[0] if earlier else self._new_ledger(self._kinds[0])
@@ -55,12 +55,12 @@ class SubspaceSearch:
 
     @property
     def _level(self) -> float:
-        return float(self._task.fit.cost / (1 + 0.9 * self._eps))
+        return self._task.level_at(self._eps)
 
     @property
     def is_finished(self) -> bool:
-        hopeless = self._eps > max(self._task.eps, 10.0)
-        return not len(self._ledger.open.charts) or self._task.is_settled or self.is_full or hopeless
+        lost_in_rounding = self._eps > max(self._task.eps, 10.0)
+        return not len(self._ledger.open.charts) or self._task.is_settled or self.is_full or lost_in_rounding
 
     @property
     def is_hopeless(self) -> bool:
@@ -107,7 +107,7 @@ class SubspaceSearch:
         return 2 * math.comb(m, k) + 20 * _sample_width(ledger)
 
     def _explore(self, ledger: Ledger, boxes: Boxes, level: float) -> list[Explored]:
-        margin = level * max(self._task.margin, min(self._eps, 0.01) / 50)
+        margin = level * self._task.margin_at(self._eps)
         jobs = [(boxes.take(batch), level, margin, ledger.charges) for batch in ledger.batches(len(boxes.charts))]
         found = self._checker.crew.run(ledger, explore, jobs)
         self._task.effort.nodes += len(boxes.charts)

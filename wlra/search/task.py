@@ -65,19 +65,28 @@ class Task:
 
     @property
     def level(self) -> float:
+        return self.level_at(self.eps)
+
+    def level_at(self, eps: float) -> float:
         """The bound to aim for. The rest of eps is kept for rounding and for the steps above this one."""
-        return float(self.fit.cost / (1 + 0.9 * self.eps))
+        return float(self.fit.cost / (1 + 0.9 * eps))
 
     @property
     def margin(self) -> float:
+        return self.margin_at(self.eps)
+
+    def margin_at(self, eps: float) -> float:
         """How far, relative to the level, a step must hold beyond its claim, to hold under other rounding too."""
-        return max(min(self.eps, 0.01) / 50, FINEST_EPS / 10, self.effort.cost_rounding)
+        return max(min(eps, 0.01) / 50, FINEST_EPS / 10, self.effort.cost_rounding)
+
+    def is_closed_by(self, bound: float) -> bool:
+        return bound * (1 + 0.95 * self.eps) >= self.fit.cost
 
     @property
     def is_settled(self) -> bool:
         """Whether the gap is closed, or the cost is too near rounding level for any bound."""
         cost = self.fit.cost
-        if self.bound * (1 + 0.95 * self.eps) >= cost or cost <= 1e-30 * self.energy:
+        if self.is_closed_by(self.bound) or cost <= 1e-30 * self.energy:
             return True
         return cost <= 1e-19 * self.energy and local.looks_exact(self.problem, self.fit)
 
