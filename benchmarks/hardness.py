@@ -11,8 +11,8 @@ from typing import NamedTuple
 import click
 from matplotlib.figure import Figure
 
-from wlra.executors import open_executor
-from wlra.settings import Settings
+from wlra.model.settings import Settings
+from wlra.runtime.executors import open_executor
 from wlra_cli.comparison.plots import STYLES, figure_bytes
 from wlra_cli.comparison.runs import HEURISTICS, Run, run
 from wlra_reductions.enumeration import largest_biclique

@@ -14,9 +14,9 @@ import numpy as np
 import pymanopt
 from threadpoolctl import threadpool_limits
 
-from wlra.clock import Clock
-from wlra.problem import Problem
-from wlra.search.local import starts
+from wlra.local.descent import starts
+from wlra.model.problem import Problem
+from wlra.runtime.clock import Clock
 
 USUAL_RANKS = {"dino_trimmed": 4, "giraffe": 6, "face_trimmed": 4, "pmf_stlouis": 4}
 MOST_STARTS = 20

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.spatial.distance import pdist, squareform
 from threadpoolctl import threadpool_limits
 
+from wlra.files.distances import read_pairs, symmetric
 from wlra.files.layout import Layout
-from wlra.scalable.distances import read_pairs, symmetric
-from wlra.scalable.points import locate
+from wlra.tasks.points import locate
 
 
 def cities():

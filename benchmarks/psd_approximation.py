@@ -11,8 +11,8 @@ import numpy as np
 from scipy.sparse.linalg import eigsh
 from threadpoolctl import threadpool_limits
 
-from wlra.scalable.entries import kernel_entries, median_distance
-from wlra.scalable.psd import psd_approximation
+from wlra.approximate.entries import kernel_entries, median_distance
+from wlra.approximate.psd import psd_approximation
 
 N, RANK, EPS = 5000, 10, 0.25
 

@@ -12,9 +12,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from wlra.clock import Clock
-from wlra.problem import Problem
-from wlra.settings import Settings
+from wlra.model.problem import Problem
+from wlra.model.settings import Settings
+from wlra.runtime.clock import Clock
 from wlra.sketch.method import propose
 from wlra.solver import solve_problem
 from wlra_reductions.generators import by_name

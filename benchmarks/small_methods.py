@@ -8,10 +8,10 @@ import os
 import numpy as np
 
 from wlra.algebra import method as exact
-from wlra.clock import Clock
 from wlra.errors import MethodRefused
-from wlra.problem import Problem
-from wlra.settings import Settings
+from wlra.model.problem import Problem
+from wlra.model.settings import Settings
+from wlra.runtime.clock import Clock
 from wlra.sketch import naive
 
 

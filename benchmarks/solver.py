@@ -15,8 +15,9 @@ from pathlib import Path
 from unittest import mock
 
 import wlra
-from wlra.executors import open_executor
-from wlra.search import strategy, subspace
+from wlra.prove import strategy
+from wlra.prove.subspace import search as subspace
+from wlra.runtime.executors import open_executor
 from wlra_reductions import generators, meb
 
 PEERS = """noise-4x4-k1 noise-4x10-k1 noise-6x6-k1 noise-4x50-k1 noise-4x4-k2

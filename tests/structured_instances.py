@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wlra.problem import Problem
+from wlra.model.problem import Problem
 
 FAMILIES = ("blocks", "columns", "rows", "low rank")
 

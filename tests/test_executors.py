@@ -6,7 +6,7 @@ import time
 import pytest
 
 from wlra.errors import InputError
-from wlra.executors import open_executor
+from wlra.runtime.executors import open_executor
 
 
 def test_workers_have_one_blas_thread_survive_ctrl_c_and_end_with_the_block(monkeypatch):

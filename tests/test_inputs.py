@@ -7,9 +7,9 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
 
-from wlra.centering import centered
 from wlra.errors import InputError
-from wlra.inputs import as_problem
+from wlra.model.centering import centered
+from wlra.model.inputs import as_problem
 
 FRAME = pd.DataFrame([[1.0, 0.0], [3.0, np.nan]], index=["p", "q"], columns=["x", "y"])
 
@@ -91,5 +91,5 @@ def test_centring_leaves_constant_and_empty_columns_at_zero():
 
 
 def test_plain_input_loads_neither_pandas_nor_scipy():
-    code = "import sys, wlra.inputs as i; i.as_problem([[1]], rank=1); print({'pandas', 'scipy'} & set(sys.modules))"
+    code = "import sys, wlra.model.inputs as i; i.as_problem([[1]], rank=1); print({'pandas','scipy'}&{*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

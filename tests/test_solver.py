@@ -8,14 +8,15 @@ import pytest
 from oracles import noisy, planted, two_classes
 
 import wlra
-from wlra import crew
-from wlra.check import ratios
-from wlra.clock import Clock
-from wlra.inputs import as_problem
-from wlra.search import strategy, subspace
-from wlra.settings import Settings
+from wlra.check.subspaces import ratios
+from wlra.model.inputs import as_problem
+from wlra.model.settings import Settings
+from wlra.prove import strategy
+from wlra.prove.kernel.classes import column_classes
+from wlra.prove.subspace import search as subspace
+from wlra.runtime import crew
+from wlra.runtime.clock import Clock
 from wlra.solver import solve_problem, verify_problem
-from wlra.structure import column_classes
 
 
 def problem_of(instance, k):

@@ -9,10 +9,10 @@ from oracles import brute_force, exact_cost, noisy, planted, two_classes
 import wlra
 from wlra.check.checker import Checker
 from wlra.check.instance import Instance
-from wlra.clock import Clock
-from wlra.search.local import Fit
-from wlra.search.strategy import prove
-from wlra.search.task import Effort, Task
+from wlra.local.descent import Fit
+from wlra.prove.strategy import prove
+from wlra.prove.task import Effort, Task
+from wlra.runtime.clock import Clock
 
 SMALL = [(2, 1), (3, 1), (3, 2)]
 

@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wlra.api import load, solve, verify
-    from wlra.certificate import Certificate
+    from wlra.approximate.psd import psd_approximation
+    from wlra.approximate.sparse import sparse_approximation
     from wlra.check.verify import Verdict
     from wlra.errors import InputError, InvalidCertificate, MethodRefused
-    from wlra.estimator import WeightedPCA as WeightedPCA
-    from wlra.result import Result, Status
-    from wlra.scalable.points import locate
-    from wlra.scalable.psd import psd_approximation
-    from wlra.scalable.sparse import sparse_approximation
+    from wlra.model.certificate import Certificate
+    from wlra.model.record import Status
+    from wlra.result import Result
+    from wlra.tasks.estimator import WeightedPCA as WeightedPCA
+    from wlra.tasks.points import locate
 
 # WeightedPCA is left out, as `import *` must work without scikit-learn.
 __all__ = [
@@ -34,14 +35,15 @@ __all__ = [
 # Each name is imported on first use, which keeps the command line quick to start.
 _MODULES = {
     "api": ("load", "solve", "verify"),
-    "certificate": ("Certificate",),
+    "model.certificate": ("Certificate",),
     "check.verify": ("Verdict",),
     "errors": ("InputError", "InvalidCertificate", "MethodRefused"),
-    "estimator": ("WeightedPCA",),
-    "result": ("Result", "Status"),
-    "scalable.points": ("locate",),
-    "scalable.psd": ("psd_approximation",),
-    "scalable.sparse": ("sparse_approximation",),
+    "tasks.estimator": ("WeightedPCA",),
+    "model.record": ("Status",),
+    "result": ("Result",),
+    "tasks.points": ("locate",),
+    "approximate.psd": ("psd_approximation",),
+    "approximate.sparse": ("sparse_approximation",),
 }
 
 

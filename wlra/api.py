@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from wlra.certificate import Certificate
 from wlra.check.verify import Verdict
 from wlra.errors import InputError
-from wlra.inputs import as_problem
+from wlra.model.certificate import Certificate
+from wlra.model.inputs import as_problem
+from wlra.model.settings import Settings
 from wlra.result import Result
-from wlra.settings import Settings
 
 
 def solve(
@@ -39,7 +39,7 @@ def solve(
 
     settings = Settings(eps, time_limit, method, seed, polish, starts, sketch_size, sketch, workers, scheduler)
     problem = as_problem(A, rank=rank, weights=weights, sigma=sigma, inverse_variance=inverse_variance)
-    return solve_problem(problem, settings, resume=None if resume is None else _certificate_of(resume))
+    return Result.of(solve_problem(problem, settings, resume=None if resume is None else _certificate_of(resume)))
 
 
 def verify(
@@ -72,4 +72,4 @@ def load(directory: str | Path) -> Result:
     """Read what `Result.save` or `wlra solve --out` wrote. Nothing is checked until `verify`."""
     from wlra.files.results import load_result
 
-    return load_result(Path(directory))
+    return Result.of(load_result(Path(directory)))

@@ -9,24 +9,24 @@ from fractions import Fraction
 
 import numpy as np
 
-from wlra.arrays import Floats
-from wlra.cells import classify
-from wlra.certificate import Certificate
+from wlra.analysis.determinacy import classify
 from wlra.check import verify as checked
 from wlra.check.checker import Checker
 from wlra.check.fit import Price, price
 from wlra.check.root import Root
-from wlra.clock import Clock
-from wlra.crew import ParallelCrew, one_blas_thread
 from wlra.errors import InputError, InvalidCertificate
-from wlra.planning import plan, refuse_if_unfit
-from wlra.problem import Problem
-from wlra.proof import Parts, Proof
-from wlra.result import Progress, Proposal, Result, Status
-from wlra.search import local
-from wlra.search.strategy import glance, prove
-from wlra.search.task import Effort, Task
-from wlra.settings import Settings
+from wlra.local import descent
+from wlra.model.arrays import Floats
+from wlra.model.certificate import Certificate
+from wlra.model.problem import Problem
+from wlra.model.proof import Parts, Proof
+from wlra.model.record import Progress, Proposal, Record, Status
+from wlra.model.settings import Settings
+from wlra.prove.planning import plan, refuse_if_unfit
+from wlra.prove.strategy import glance, prove
+from wlra.prove.task import Effort, Task
+from wlra.runtime.clock import Clock
+from wlra.runtime.crew import ParallelCrew, one_blas_thread
 
 _PROPOSERS = {"sketch": "wlra.sketch.method", "naive": "wlra.sketch.naive", "exact": "wlra.algebra.method"}
 _DEFAULT_STARTS = 10
@@ -43,7 +43,7 @@ def solve_problem(
     on_progress: Callable[[Progress], None] | None = None,
     resume: Certificate | None = None,
     within: Clock | None = None,
-) -> Result:
+) -> Record:
     """With `resume`, that certificate is checked first, outside the time limit, and its search carried on.
 
     A solve inside another one passes that one's clock as `within`.
@@ -84,7 +84,7 @@ class _Run:
                 Progress(stage, self.clock.elapsed, self._effort.nodes, self._shown_bound, self._shown_cost)
             )
 
-    def solve(self) -> Result:
+    def solve(self) -> Record:
         problem, method = self._problem, self._settings.method
         if method in ("spectral", "subspace", "kernel"):
             refuse_if_unfit(problem, method)
@@ -108,7 +108,7 @@ class _Run:
         elif method == "auto":
             method, reason = plan(problem, prover or None)
         certificate = Certificate(problem.digest, problem.rank, bound, priced.cost, U, V, proof)
-        return Result(
+        return Record(
             U=U.copy(),
             V=V.copy(),
             cost=priced.cost,
@@ -149,7 +149,7 @@ class _Run:
             proposal: Proposal = module.propose(problem, settings, self.clock)
             if not settings.polish:
                 return proposal
-            fit = local.descend(problem, proposal.U, self.clock)
+            fit = descent.descend(problem, proposal.U, self.clock)
             if fit.cost >= price(problem, proposal.U, proposal.V).cost:
                 return proposal
             return Proposal(fit.U, fit.V, proposal.details, proposal.notes)
@@ -163,7 +163,7 @@ class _Run:
         problem, method = self._problem, "als" if self._settings.method == "als" else "varpro"
         energy = float(np.square(problem.weights * problem.values).sum())
         best = None
-        for fit in itertools.islice(local.starts(problem, method, self._settings.seed, self.clock), count):
+        for fit in itertools.islice(descent.starts(problem, method, self._settings.seed, self.clock), count):
             if best is None or fit.cost < best.cost:
                 best, self._shown_cost = fit, fit.cost
                 if fit.cost <= 1e-19 * energy and price(problem, fit.U, fit.V).exact_fit:

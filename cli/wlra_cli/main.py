@@ -10,7 +10,22 @@ import click
 
 from wlra_cli.output import BadInput
 
-COMMANDS = ("solve", "verify", "inspect", "compare", "generate", "system", "decide", "biclique", "psd", "locate")
+COMMANDS = (
+    "solve",
+    "impute",
+    "predict",
+    "verify",
+    "export",
+    "inspect",
+    "judge",
+    "compare",
+    "generate",
+    "system",
+    "decide",
+    "biclique",
+    "psd",
+    "locate",
+)
 
 
 class Commands(click.Group):

@@ -10,7 +10,7 @@ import click
 if TYPE_CHECKING:
     from wlra.files.instance import Instance
     from wlra.files.layout import Layout
-    from wlra.problem import Problem
+    from wlra.model.problem import Problem
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

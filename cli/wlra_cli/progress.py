@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from wlra_cli.output import rounded_down
 
 if TYPE_CHECKING:
-    from wlra.result import Progress
+    from wlra.model.record import Progress
 
 _REDRAW_SECONDS = 0.1
 _ERASE = "\r\x1b[K"
@@ -46,7 +46,7 @@ def live_progress() -> Iterator[Callable[["Progress"], None] | None]:
 
 
 def progress_line(progress: "Progress | None", seconds: float) -> str:
-    from wlra.certificate import relative_gap
+    from wlra.model.certificate import relative_gap
 
     if progress is None:
         return f"{seconds:.1f} s  starting"

@@ -9,8 +9,8 @@ from wlra_cli.output import print_fields, rounded_down, rounded_up
 
 if TYPE_CHECKING:
     from wlra.files.instance import Instance
-    from wlra.ranks import RankTrial
     from wlra.result import Result
+    from wlra.tasks.ranks import RankTrial
 
 Fields = list[tuple[str, object]]
 
@@ -46,7 +46,7 @@ def spelled_gap(gap: float) -> str:
 
 
 def print_result(instance: "Instance", result: "Result") -> None:
-    from wlra.centering import NOTE
+    from wlra.model.centering import NOTE
 
     problem, cells = instance.problem, result.cells
     fields = [*instance_fields(instance), ("rank", problem.rank), ("method", f"{result.method}: {result.reason}")]
@@ -88,7 +88,7 @@ def detail_fields(details: dict[str, Any]) -> Fields:
 
 
 def print_trials(instance: "Instance", trials: list["RankTrial"]) -> None:
-    from wlra.ranks import FOLDS, best_rank
+    from wlra.tasks.ranks import FOLDS, best_rank
 
     print_fields(instance_fields(instance))
     lines = [["rank", "cost", "lower bound", "gap", "status", "held-out rms", "held-out median"]]
@@ -114,7 +114,7 @@ def print_trials(instance: "Instance", trials: list["RankTrial"]) -> None:
 
 def trial_fields(trials: list["RankTrial"]) -> dict[str, Any]:
     from wlra.files.results import result_fields
-    from wlra.ranks import best_rank
+    from wlra.tasks.ranks import best_rank
 
     def held_out(trial: "RankTrial") -> dict[str, Any]:
         return {f"held_out_{name}": getattr(trial.held_out, name, None) for name in ("rms", "median", "cells")}

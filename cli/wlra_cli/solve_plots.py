@@ -10,8 +10,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from wlra.files.instance import Instance
-from wlra.ranks import RankTrial
 from wlra.result import Result
+from wlra.tasks.ranks import RankTrial
 from wlra_cli.output import printable
 
 _MOST_POINTS = 20_000

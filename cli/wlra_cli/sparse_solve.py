@@ -11,9 +11,9 @@ from wlra_cli.output import BadInput
 from wlra_cli.scalable_output import check_factor_outputs, deliver_factors
 
 if TYPE_CHECKING:
-    from wlra.arrays import Floats
     from wlra.files.layout import Layout
-    from wlra.table import Labels
+    from wlra.model.arrays import Floats
+    from wlra.model.table import Labels
 
 _SIDES = ("row_weights", "column_weights")
 
@@ -37,10 +37,10 @@ def solved_as_sparse(
 
     from scipy.sparse import coo_array
 
+    from wlra.approximate.sparse import sparse_approximation
     from wlra.files.layout import Layout
     from wlra.files.tables import naming, read_contents
-    from wlra.scalable.sparse import sparse_approximation
-    from wlra.table import Entries
+    from wlra.model.table import Entries
 
     layout = as_layout(**{field.name: options.pop(field.name, None) for field in fields(Layout)})
     chosen = {name: value for name in ("eps", "seed", "sketch") if (value := options.pop(name, None)) is not None}

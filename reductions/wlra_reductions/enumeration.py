@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wlra.clock import Clock
+from wlra.runtime.clock import Clock
 from wlra_reductions.graph import Biclique, Graph
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from wlra.arrays import Floats
 from wlra.errors import InputError
+from wlra.model.arrays import Floats
 from wlra_reductions.graph import Graph, check_shape
 from wlra_reductions.instance import Instance
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wlra.arrays import Mask
 from wlra.errors import InputError
-from wlra.problem import MAX_DENSE_CELLS
+from wlra.model.arrays import Mask
+from wlra.model.problem import MAX_DENSE_CELLS
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from wlra.files.binary import read_matrix_market
 from wlra.files.layout import Layout
 from wlra.files.rows import Row, text_lines, text_pieces
 from wlra.files.tables import naming, read_rows, read_table
-from wlra.table import Table
+from wlra.model.table import Table
 from wlra_reductions.graph import Graph, check_shape
 from wlra_reductions.graph_tables import GraphLayout, Reading, table_graph
 

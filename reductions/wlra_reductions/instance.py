@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from wlra.arrays import Floats
-from wlra.problem import Problem
+from wlra.model.arrays import Floats
+from wlra.model.problem import Problem
 
 FORMAT_VERSION = 1
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from wlra.arrays import Floats, Mask
 from wlra.errors import InputError
-from wlra.problem import LARGEST
+from wlra.model.arrays import Floats, Mask
+from wlra.model.problem import LARGEST
 from wlra_reductions.graph import Biclique, Graph, check_shape
 from wlra_reductions.instance import Instance
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wlra.arrays import Indices, Mask
-from wlra.clock import Clock
 from wlra.errors import InputError
+from wlra.model.arrays import Indices, Mask
+from wlra.runtime.clock import Clock
 from wlra_reductions.enumeration import Enumerated, largest_biclique
 from wlra_reductions.graph import Graph, check_shape
 

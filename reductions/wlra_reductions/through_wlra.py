@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wlra.arrays import Floats
-from wlra.certificate import Certificate
 from wlra.check.fit import price
-from wlra.clock import Clock
-from wlra.problem import Problem
-from wlra.proof import Parts
-from wlra.search.local import Fit, descend, starts
-from wlra.settings import Settings
+from wlra.local.descent import Fit, descend, starts
+from wlra.model.arrays import Floats
+from wlra.model.certificate import Certificate
+from wlra.model.problem import Problem
+from wlra.model.proof import Parts
+from wlra.model.settings import Settings
+from wlra.runtime.clock import Clock
 from wlra.solver import solve_problem
 from wlra_reductions.graph import Biclique, Graph
 from wlra_reductions.meb import biclique_instance, exact_penalty, most_biclique_edges, round_factors, safe_penalty

@@ -8,11 +8,11 @@ import sympy
 from polysys import OutOfTime
 from wlra.algebra import optimum
 from wlra.algebra.method import propose
-from wlra.clock import Clock
 from wlra.errors import MethodRefused
-from wlra.problem import Convention, Problem
-from wlra.search.local import starts
-from wlra.settings import Settings
+from wlra.local.descent import starts
+from wlra.model.problem import Convention, Problem
+from wlra.model.settings import Settings
+from wlra.runtime.clock import Clock
 
 nan = math.nan
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from flint import ctx
 
-from wlra.check.arb import ArbArray
-from wlra.check.ball import Ball
-from wlra.check.linalg import is_positive_semidefinite, tail_energy
+from wlra.check.arithmetic.arb import ArbArray
+from wlra.check.arithmetic.ball import Ball
+from wlra.check.arithmetic.linalg import is_positive_semidefinite, tail_energy
 
 exact = np.vectorize(Fraction, otypes=[object])
 

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 from oracles import noisy, planted, subspace_costs
 
-from wlra.check import guesses
-from wlra.check.ball import Ball
-from wlra.check.boxes import Boxes, confine
+from wlra.check.arithmetic.ball import Ball
 from wlra.check.instance import Instance
-from wlra.check.minorant import Charges, minorant
-from wlra.check.minors import ChartMinors, chart_rows
-from wlra.check.ratios import ratios
-from wlra.check.region import box_regions, cap_region
-from wlra.check.tree import make_bounder
-from wlra.search.boxqp import fill_multipliers
+from wlra.check.steps.tree import make_bounder
+from wlra.check.subspaces import guesses
+from wlra.check.subspaces.boxes import Boxes, confine
+from wlra.check.subspaces.minorant import Charges, minorant
+from wlra.check.subspaces.minors import ChartMinors, chart_rows
+from wlra.check.subspaces.ratios import ratios
+from wlra.check.subspaces.region import box_regions, cap_region
+from wlra.prove.subspace.boxqp import fill_multipliers
 
 SHAPES = [(2, 1), (4, 1), (3, 2), (4, 2), (5, 2), (5, 3), (6, 3)]
 POINTS = 40

@@ -6,19 +6,20 @@ import numpy as np
 import pytest
 from oracles import brute_force, noisy, planted, subspace_costs
 
-from wlra.check import guesses, linalg
-from wlra.check.ball import Ball
-from wlra.check.boxes import Boxes, Quadratics, confine
-from wlra.check.caps import Cap
+from wlra.check.arithmetic import linalg
+from wlra.check.arithmetic.ball import Ball
 from wlra.check.checker import Checker
 from wlra.check.instance import Instance
-from wlra.check.interval import column_floors
-from wlra.check.minorant import minorant
-from wlra.check.region import cap_region
-from wlra.check.tree import Ledger
+from wlra.check.steps.caps import Cap
+from wlra.check.steps.tree import Ledger
+from wlra.check.subspaces import guesses
+from wlra.check.subspaces.boxes import Boxes, Quadratics, confine
+from wlra.check.subspaces.interval import column_floors
+from wlra.check.subspaces.minorant import minorant
+from wlra.check.subspaces.region import cap_region
 from wlra.errors import InvalidCertificate
-from wlra.proof import Charge, Group, Kernel, Parts, Simplex, Spectral, Tree
-from wlra.search.adviser import explore
+from wlra.model.proof import Charge, Group, Kernel, Parts, Simplex, Spectral, Tree
+from wlra.prove.subspace.adviser import explore
 
 
 @pytest.fixture(autouse=True)

@@ -9,9 +9,9 @@ import pytest
 from click.testing import CliRunner
 from matplotlib.image import imread
 
-from wlra import executors
-from wlra.problem import Problem
-from wlra.settings import METHODS
+from wlra.model.problem import Problem
+from wlra.model.settings import METHODS
+from wlra.runtime import executors
 from wlra_cli.comparison import sweep
 from wlra_cli.comparison.landscape import costs_at, direction_of, from_disc, has_landscape, to_disc
 from wlra_cli.comparison.plots import comparison_figure

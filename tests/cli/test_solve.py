@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose
 
-from wlra.result import Progress
+from wlra.model.record import Progress
 from wlra_cli.main import main
 from wlra_cli.output import rounded_down, rounded_up
 from wlra_cli.progress import live_progress

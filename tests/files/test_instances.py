@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from wlra.errors import InputError
 from wlra.files.instance import read_instance
 from wlra.files.layout import Layout
-from wlra.problem import Convention
+from wlra.model.problem import Convention
 
 A = np.array([[1.5, 0.0, 3.0], [4.0, 5.5, -6.0]])
 W = np.array([[1.0, 2.0, 4.0], [0.5, 8.0, 0.25]])

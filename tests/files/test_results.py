@@ -10,10 +10,10 @@ from wlra.errors import InputError, InvalidCertificate
 from wlra.files.results import load_certificate, load_result, result_fields, save_result
 from wlra.files.tables import read_table
 from wlra.files.writing import json_text
-from wlra.inputs import as_problem
-from wlra.ranks import solve_centered
-from wlra.settings import Settings
+from wlra.model.inputs import as_problem
+from wlra.model.settings import Settings
 from wlra.solver import verify_problem
+from wlra.tasks.ranks import solve_centered
 
 FRAME = pd.DataFrame([[1, 2, None], [3, 4, None], [5, 7.5, None]], ["007", "a,b", 'c"'], ["1990", "é", "z"])
 PROBLEM = as_problem(FRAME, rank=1)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from biclique_oracles import brute_force_edges, every_graph, seeded_graphs
 
-from wlra.clock import Clock
+from wlra.runtime.clock import Clock
 from wlra_reductions.enumeration import largest_biclique
 from wlra_reductions.generators import random_graph
 from wlra_reductions.graph import Graph

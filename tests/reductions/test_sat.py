@@ -3,8 +3,8 @@ import itertools
 import numpy as np
 import pytest
 
-from wlra.clock import Clock
 from wlra.errors import InputError
+from wlra.runtime.clock import Clock
 from wlra_reductions import sat
 from wlra_reductions.dimacs import format_dimacs, parse_dimacs
 

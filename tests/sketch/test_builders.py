@@ -9,7 +9,7 @@ from structured_instances import FAMILIES, structured, true_cost
 from polysys import System, decide, read_smtlib, write_smtlib
 from wlra.algebra.table import Core
 from wlra.errors import MethodRefused
-from wlra.problem import Convention, Problem
+from wlra.model.problem import Convention, Problem
 from wlra.sketch import builders
 from wlra.sketch.cases import Case, Structure
 from wlra.sketch.guess import sketched

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from structured_instances import FAMILIES, structured, true_cost
 
-from wlra.clock import Clock
 from wlra.errors import InputError, MethodRefused
-from wlra.problem import Convention, Problem
-from wlra.settings import METHODS, Settings
+from wlra.model.problem import Convention, Problem
+from wlra.model.settings import METHODS, Settings
+from wlra.runtime.clock import Clock
 from wlra.sketch import method, naive
 from wlra.sketch.cases import Structure
 from wlra.sketch.compression import compress

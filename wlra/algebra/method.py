@@ -11,12 +11,12 @@ from wlra.algebra.elimination import Degenerate
 from wlra.algebra.optimum import Candidate, Landscape
 from wlra.algebra.real_points import Kind
 from wlra.algebra.table import Core
-from wlra.clock import Clock
 from wlra.errors import MethodRefused
-from wlra.problem import Problem
-from wlra.result import Proposal
-from wlra.search.local import Fit, starts
-from wlra.settings import Settings
+from wlra.local.descent import Fit, starts
+from wlra.model.problem import Problem
+from wlra.model.record import Proposal
+from wlra.model.settings import Settings
+from wlra.runtime.clock import Clock
 
 MAX_DIMENSION = 2
 MAX_ENTRIES = 30_000

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq
 
-from wlra.arrays import Floats, Indices
-from wlra.problem import Convention, Problem
-from wlra.search.local import Fit, fit_columns
+from wlra.local.descent import Fit, fit_columns
+from wlra.model.arrays import Floats, Indices
+from wlra.model.problem import Convention, Problem
 
 
 class Entry(NamedTuple):

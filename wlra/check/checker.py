@@ -7,16 +7,29 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from wlra.check import kernel, tree
-from wlra.check.ball import Ball
-from wlra.check.blocks import blocks_bound
-from wlra.check.caps import Cap, caps_bound
-from wlra.check.enclosure import Arithmetic
+from wlra.check.arithmetic.ball import Ball
+from wlra.check.arithmetic.enclosure import Arithmetic
 from wlra.check.instance import Instance, floats, require, selection
-from wlra.check.simplex import simplex_bound
-from wlra.check.spectral import spectral_bound
+from wlra.check.steps import kernel, tree
+from wlra.check.steps.blocks import blocks_bound
+from wlra.check.steps.caps import Cap, caps_bound
+from wlra.check.steps.simplex import simplex_bound
+from wlra.check.steps.spectral import spectral_bound
 from wlra.errors import InvalidCertificate
-from wlra.proof import Best, Blocks, Caps, Group, Kernel, Lowered, Parts, Proof, Simplex, Spectral, Transposed, Tree
+from wlra.model.proof import (
+    Best,
+    Blocks,
+    Caps,
+    Group,
+    Kernel,
+    Lowered,
+    Parts,
+    Proof,
+    Simplex,
+    Spectral,
+    Transposed,
+    Tree,
+)
 
 
 class _Reduction(NamedTuple):

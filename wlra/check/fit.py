@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wlra.arrays import Floats, Indices
-from wlra.check.ball import Ball
-from wlra.check.enclosure import Arithmetic
-from wlra.problem import Problem
+from wlra.check.arithmetic.ball import Ball
+from wlra.check.arithmetic.enclosure import Arithmetic
+from wlra.model.arrays import Floats, Indices
+from wlra.model.problem import Problem
 
 EXACT_FIT_TOLERANCE = 1e-10
 # Covers the one rounding between `Problem.weights` and the numbers as given, squared.
@@ -32,7 +32,7 @@ def price(problem: Problem, U: Floats, V: Floats, *, exact: bool = False) -> Pri
     if exact or (is_blurred and len(problem.values) * U.shape[1] <= _MOST_EXACT_PRODUCTS):
         from flint import ctx
 
-        from wlra.check.arb import ArbArray
+        from wlra.check.arithmetic.arb import ArbArray
 
         with ctx.workprec(2400):  # Enough for any sum of doubles.
             return _price(problem, U, V, ArbArray)._replace(rounding=rounded.rounding)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from wlra.arrays import Floats, Indices
 from wlra.errors import InvalidCertificate
+from wlra.model.arrays import Floats, Indices
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,8 @@ import numpy as np
 from wlra.check.checker import Checker
 from wlra.check.fit import WEIGHT_SLACK
 from wlra.check.instance import Instance
-from wlra.problem import Problem
-from wlra.proof import Parts, Proof
+from wlra.model.problem import Problem
+from wlra.model.proof import Parts, Proof
 
 
 class Root:

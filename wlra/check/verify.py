@@ -2,15 +2,15 @@
 
 from typing import NamedTuple
 
-from wlra.certificate import Certificate, relative_gap
-from wlra.check.ball import Ball
+from wlra.check.arithmetic.ball import Ball
 from wlra.check.checker import Checker
 from wlra.check.fit import price
 from wlra.check.instance import floats, require
 from wlra.check.root import Root, is_empty
-from wlra.check.tree import Crew
+from wlra.check.steps.tree import Crew
 from wlra.errors import InvalidCertificate
-from wlra.problem import Problem
+from wlra.model.certificate import Certificate, relative_gap
+from wlra.model.problem import Problem
 
 
 class Verdict(NamedTuple):
@@ -27,7 +27,7 @@ def verify(problem: Problem, certificate: Certificate, exact: bool = False, crew
         return verify_with(problem, certificate, Checker(Ball, crew))
     from flint import ctx
 
-    from wlra.check.arb import PRECISION, ArbArray
+    from wlra.check.arithmetic.arb import PRECISION, ArbArray
 
     with ctx.workprec(PRECISION):
         return verify_with(problem, certificate, Checker(ArbArray))

@@ -18,9 +18,9 @@ from wlra.files import limits
 from wlra.files.layout import Beside, Contents, Layout
 from wlra.files.selection import abridged, choose_columns
 from wlra.files.spelling import marked_numbers
-from wlra.inputs import as_table
-from wlra.problem import MAX_DENSE_CELLS, Convention
-from wlra.table import Entries, Labels, Table
+from wlra.model.inputs import as_table
+from wlra.model.problem import MAX_DENSE_CELLS, Convention
+from wlra.model.table import Entries, Labels, Table
 
 VERSION = 1
 _LABELS = ("row_labels", "column_labels")

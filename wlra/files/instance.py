@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wlra.arrays import Floats
-from wlra.centering import centered
 from wlra.errors import CellError, InputError
 from wlra.files.layout import Beside, Contents, Layout
 from wlra.files.tables import read_contents
-from wlra.problem import Convention, Problem
-from wlra.table import Entries, weighted_problem
+from wlra.model.arrays import Floats
+from wlra.model.centering import centered
+from wlra.model.problem import Convention, Problem
+from wlra.model.table import Entries, weighted_problem
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from wlra.problem import Convention
-from wlra.table import Table
+from wlra.model.problem import Convention
+from wlra.model.table import Table
 
 
 @dataclass(frozen=True)

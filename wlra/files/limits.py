@@ -1,7 +1,7 @@
 """Limits on size, checked against what a file claims before its contents are loaded."""
 
 from wlra.errors import InputError
-from wlra.problem import MAX_DENSE_CELLS
+from wlra.model.problem import MAX_DENSE_CELLS
 
 MAX_TEXT_BYTES = 150_000_000
 MAX_TEXT_CELLS = 10_000_000

@@ -6,14 +6,14 @@ from math import comb
 
 import numpy as np
 
-from wlra.arrays import Indices
 from wlra.errors import InputError
 from wlra.files import limits, suspicion
 from wlra.files.layout import Beside, Contents, Layout
 from wlra.files.selection import listed_columns
 from wlra.files.wide import Grid
-from wlra.problem import Convention
-from wlra.table import Entries, Table
+from wlra.model.arrays import Indices
+from wlra.model.problem import Convention
+from wlra.model.table import Entries, Table
 
 _MOST_COLUMNS = 12
 _TELLING_REPEATS = 3

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from wlra.cells import Cells
-from wlra.certificate import Certificate
 from wlra.errors import InputError, InvalidCertificate
 from wlra.files import limits
 from wlra.files.writing import check_writable, csv_text, json_text, write_files
-from wlra.problem import MAX_DENSE_CELLS, Convention
-from wlra.result import Result, Status
+from wlra.model.cells import Cells
+from wlra.model.certificate import Certificate
+from wlra.model.problem import MAX_DENSE_CELLS, Convention
+from wlra.model.record import Record, Status
 
 FORMAT, VERSION = "wlra-result", 1
 FILE_NAMES = ("U.csv", "V.csv", "fitted.csv", "certificate.json", "result.json")
 
 
-def result_fields(result: Result) -> dict[str, Any]:
+def result_fields(result: Record) -> dict[str, Any]:
     """What `--json` prints: everything but the matrices. Cells are given by label, or else counted from 1."""
 
     def listed(count: int, first: list[tuple[int, int]]) -> dict[str, Any]:
@@ -51,7 +51,7 @@ def result_fields(result: Result) -> dict[str, Any]:
     return fields | {name: value for name, value in result.details.items() if name not in fields}
 
 
-def save_result(result: Result, directory: Path | str, force: bool = False) -> None:
+def save_result(result: Record, directory: Path | str, force: bool = False) -> None:
     """Write U.csv, V.csv, fitted.csv, certificate.json and result.json. Replace nothing without `force`.
 
     A table past the limit on dense cells gets no fitted.csv. After centring, fitted.csv has the means added back.
@@ -80,11 +80,11 @@ def save_result(result: Result, directory: Path | str, force: bool = False) -> N
         (folder / "fitted.csv").unlink(missing_ok=True)  # It would belong to the result just replaced.
 
 
-def has_fitted_file(result: Result) -> bool:
+def has_fitted_file(result: Record) -> bool:
     return len(result.U) * result.V.shape[1] <= MAX_DENSE_CELLS
 
 
-def load_result(directory: Path | str) -> Result:
+def load_result(directory: Path | str) -> Record:
     """Load what `save_result` wrote. Loading proves nothing: `wlra.verify` checks the certificate against the data."""
     path, certificate_path = Path(directory) / "result.json", Path(directory) / "certificate.json"
     record, proof = _read(path), _read(certificate_path)
@@ -110,7 +110,7 @@ def load_certificate(path: Path | str) -> Certificate:
         raise InvalidCertificate("the file is not UTF-8 text") from None
 
 
-def _result(fields: dict[str, Any], certificate: Certificate) -> Result:
+def _result(fields: dict[str, Any], certificate: Certificate) -> Record:
     stored = fields["stored"]
     cells = Cells.from_dict(stored["cells"])
     shape = len(certificate.U), certificate.V.shape[1]
@@ -119,7 +119,7 @@ def _result(fields: dict[str, Any], certificate: Certificate) -> Result:
         raise InputError("its cells or labels do not fit the factors")
     if (fields["cost"], fields["lower_bound"]) != (certificate.cost, certificate.lower_bound):
         raise InputError("its cost or lower bound is not the certificate's")
-    return Result(
+    return Record(
         U=certificate.U,
         V=certificate.V,
         cost=certificate.cost,

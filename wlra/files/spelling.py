@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wlra.arrays import Floats, Mask
 from wlra.errors import InputError
 from wlra.files.layout import Layout
 from wlra.files.rows import Lines, Row
+from wlra.model.arrays import Floats, Mask
 
 MISSING = frozenset(["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "?", ".", "..", "-", "--"])
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wlra.arrays import Floats
+from wlra.model.arrays import Floats
 
 _ID_NAME = re.compile(
     r"(?i:#|id|idx|index|key|nr\.?|row[ _.]?(names?|number)?|names?|label|unnamed: 0|objid|.*[ _.-]id)"

@@ -14,8 +14,8 @@ from wlra.files.rows import Lines, Row, text_lines
 from wlra.files.spelling import Spelling
 from wlra.files.wide import Grid, wide_contents
 from wlra.files.workbook import workbook_lines
-from wlra.problem import MAX_DENSE_CELLS
-from wlra.table import Entries, Table
+from wlra.model.problem import MAX_DENSE_CELLS
+from wlra.model.table import Entries, Table
 
 _BINARY_READERS = {
     ".npy": binary.read_npy,

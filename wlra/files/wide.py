@@ -12,7 +12,7 @@ from wlra.files.layout import Beside, Contents, Layout
 from wlra.files.rows import Row
 from wlra.files.selection import abridged, choose_columns, listed_columns
 from wlra.files.spelling import Parsed
-from wlra.table import Labels, Table
+from wlra.model.table import Labels, Table
 
 _SAMPLE_ROWS = 2000
 _SUMMARY = re.compile(r"(?i)(grand )?totals?:?|sum|mean|average")

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from wlra.arrays import Floats
 from wlra.errors import InputError
+from wlra.model.arrays import Floats
 
 _MOST_BITS = 13_000
 _SIGNED_NUMBER = re.compile(r"[+-][\d.]+")

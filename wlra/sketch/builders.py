@@ -11,7 +11,7 @@ from polysys import All, AnyOf, Formula, Polynomial, add_fractions, constraint, 
 from polysys.polynomial import MAX_DEGREE, Variable, polynomial
 from wlra.algebra.table import Core, Entry, exact_columns
 from wlra.errors import MethodRefused
-from wlra.problem import Problem
+from wlra.model.problem import Problem
 from wlra.sketch.formulation import Chart, Factors, Formulation
 from wlra.sketch.matrices import Matrix, determinant, dot, names, read, solve_cleared, unknowns
 

@@ -5,11 +5,11 @@ from enum import StrEnum
 
 import numpy as np
 
-from wlra.arrays import Floats, Indices
 from wlra.errors import InputError, MethodRefused
-from wlra.problem import Problem
+from wlra.model.arrays import Floats, Indices
+from wlra.model.problem import Problem
+from wlra.prove.kernel.classes import column_classes
 from wlra.sketch.sizes import CONFIDENCE, sketch_size
-from wlra.structure import column_classes
 
 MAX_CLASSES = 32
 MAX_RANK = 16

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wlra.arrays import Floats, Indices
-from wlra.problem import Problem
+from wlra.model.arrays import Floats, Indices
+from wlra.model.problem import Problem
 from wlra.sketch.cases import Case, Structure
 from wlra.sketch.formulation import Factors
 from wlra.sketch.sizes import draw

@@ -11,7 +11,7 @@ from polysys import All, AnyOf, Circuit, Deadline, Formula, Point, Polynomial, R
 from polysys.algebraic import ball, sign_at
 from polysys.deadline import NEVER
 from polysys.polynomial import Rational, fraction
-from wlra.arrays import Floats
+from wlra.model.arrays import Floats
 
 Factors: TypeAlias = tuple[Floats, Floats]
 

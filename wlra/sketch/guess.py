@@ -10,7 +10,7 @@ from flint import fmpq
 from polysys import Polynomial, common_denominator, linear, total
 from polysys.polynomial import Variable, polynomial
 from wlra.algebra.table import Core, decimal, exact_columns
-from wlra.problem import Problem
+from wlra.model.problem import Problem
 from wlra.sketch.builders import eliminated, naive, require_buildable
 from wlra.sketch.cases import Case, Structure
 from wlra.sketch.compression import Compressed, compress

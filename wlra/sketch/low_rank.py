@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
-from wlra.arrays import Floats
-from wlra.clock import Clock
 from wlra.errors import MethodRefused
-from wlra.problem import Problem
-from wlra.search.local import Fit
+from wlra.local.descent import Fit
+from wlra.model.arrays import Floats
+from wlra.model.problem import Problem
+from wlra.runtime.clock import Clock
 from wlra.sketch.cases import MAX_RANK, column_basis, unit_columns
 
 _ITERATIONS = 400

@@ -8,7 +8,7 @@ import numpy as np
 
 from polysys import Polynomial, linear, total, variable
 from polysys.polynomial import Operand, Variable, polynomial
-from wlra.arrays import Floats
+from wlra.model.arrays import Floats
 
 Matrix: TypeAlias = Sequence[Sequence[Polynomial]]
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from polysys import Answer, Deadline, Reply
-from wlra.clock import Clock
 from wlra.errors import MethodRefused
-from wlra.problem import Problem
-from wlra.result import Proposal
-from wlra.search.local import starts
-from wlra.settings import Settings
+from wlra.local.descent import starts
+from wlra.model.problem import Problem
+from wlra.model.record import Proposal
+from wlra.model.settings import Settings
+from wlra.runtime.clock import Clock
 from wlra.sketch.cases import Case, Structure
 from wlra.sketch.compression import Compressed, compress
 from wlra.sketch.formulation import Factors

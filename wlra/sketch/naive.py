@@ -3,11 +3,11 @@
 from functools import partial
 
 from wlra.algebra.table import Core
-from wlra.clock import Clock
 from wlra.errors import MethodRefused
-from wlra.problem import Problem
-from wlra.result import Proposal
-from wlra.settings import Settings
+from wlra.model.problem import Problem
+from wlra.model.record import Proposal
+from wlra.model.settings import Settings
+from wlra.runtime.clock import Clock
 from wlra.sketch import builders
 from wlra.sketch.searching import search_cost
 

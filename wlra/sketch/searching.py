@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polysys import Deadline, Ending, Reply, binary_search
-from wlra.clock import Clock
-from wlra.problem import Problem
-from wlra.search.local import fit_columns
+from wlra.local.descent import fit_columns
+from wlra.model.problem import Problem
+from wlra.runtime.clock import Clock
 from wlra.sketch.formulation import Factors
 
 # A cost this small a share of |W A|^2 is past what factors in double precision can show.

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from wlra.arrays import Floats
 from wlra.errors import InputError
+from wlra.model.arrays import Floats
 from wlra.sketch.transforms import make_sketch
 
 CONFIDENCE = 0.9

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import clarkson_woodruff_transform, hadamard
 
-from wlra.arrays import Floats
 from wlra.errors import InputError
+from wlra.model.arrays import Floats
 
 # The most numbers that a transform holds at once, beside its input and output.
 BLOCK = 2**22

@@ -62,8 +62,8 @@ def command(
 
     Ctrl-C ends the sweep and keeps the finished rows.
     """
-    from wlra.executors import open_executor
-    from wlra.settings import Settings
+    from wlra.model.settings import Settings
+    from wlra.runtime.executors import open_executor
     from wlra_cli.comparison.rows import Study, rows_of
     from wlra_cli.comparison.sweep import sweep, with_reference
     from wlra_cli.comparison.tables import json_table, text_table
@@ -98,7 +98,7 @@ def command(
 
 
 def _chosen_methods(lists: tuple[str, ...]) -> list[str]:
-    from wlra.settings import METHODS
+    from wlra.model.settings import METHODS
 
     known = ["svd", *METHODS]
     chosen = " ".join(lists).replace(",", " ").split() or ["svd", "als", "varpro", "auto"]
@@ -110,7 +110,7 @@ def _chosen_methods(lists: tuple[str, ...]) -> list[str]:
 
 def _names(files: tuple[Path, ...]) -> dict[Path, str]:
     """Name instances by their files' stems, or by their paths where two stems are alike."""
-    from wlra.settings import METHODS
+    from wlra.model.settings import METHODS
 
     for file in files:
         if str(file).rstrip(",") in ("svd", *METHODS) and not file.exists():

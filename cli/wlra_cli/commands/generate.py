@@ -75,7 +75,7 @@ class Reduction:
     def write(
         self, graph: "Graph", source: dict[str, Any], files: dict[Path, str], found: "Enumerated | None" = None
     ) -> None:
-        from wlra.clock import Clock
+        from wlra.runtime.clock import Clock
         from wlra_reductions.enumeration import largest_biclique
         from wlra_reductions.meb import biclique_instance, check_padding, exact_penalty
 
@@ -161,7 +161,7 @@ def sat(
     The formula is the DIMACS file CNF, or is drawn at random. Of its 15 graphs, the default is the planted
     assignment's, or else the one with the largest biclique.
     """
-    from wlra.clock import Clock
+    from wlra.runtime.clock import Clock
     from wlra_reductions import sat as chain
     from wlra_reductions.dimacs import format_dimacs, read_dimacs
     from wlra_reductions.graph import check_shape

@@ -10,7 +10,7 @@ from wlra_cli.output import BadInput, force_option, json_option, print_fields, p
 from wlra_cli.scalable_output import check_outputs
 
 if TYPE_CHECKING:
-    from wlra.scalable.points import Location
+    from wlra.tasks.points import Location
 
 _VERDICTS = {
     "fixed": "fixed by the pairs, up to shifting, turning and mirroring the whole",
@@ -55,9 +55,9 @@ def command(
     DISTANCES is a full or triangular table, with or without names. Empty and NA cells are missing pairs.
     """
     from wlra.errors import CellError
+    from wlra.files.distances import read_pairs, symmetric
     from wlra.files.writing import csv_text
-    from wlra.scalable.distances import read_pairs, symmetric
-    from wlra.scalable.points import locate
+    from wlra.tasks.points import locate
 
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise BadInput(f"--plot takes a name ending in .png, .svg or .pdf, not {plot.name!r}")

@@ -12,10 +12,10 @@ from wlra_cli.progress import live_progress
 from wlra_cli.sparse_solve import solved_as_sparse, sparse_options
 
 if TYPE_CHECKING:
-    from wlra.certificate import Certificate
     from wlra.files.instance import Instance
-    from wlra.ranks import RankTrial
+    from wlra.model.certificate import Certificate
     from wlra.result import Result
+    from wlra.tasks.ranks import RankTrial
 
 _MOST_RANKS = 100
 _BOUND_MARGIN = 2e-6
@@ -75,7 +75,7 @@ def command(
     """
     from dataclasses import fields
 
-    from wlra.settings import Settings
+    from wlra.model.settings import Settings
 
     if solved_as_sparse(file, rank, as_json, out, plot, force, options):
         return
@@ -94,7 +94,7 @@ def command(
         check_writable([picture], force)
     instance = load_instance(file, rank[0] if isinstance(rank, range) else rank, **options)
 
-    from wlra.ranks import scan_ranks, solve_centered
+    from wlra.tasks.ranks import scan_ranks, solve_centered
 
     if isinstance(rank, range):
         with live_progress() as on_progress:

@@ -40,7 +40,7 @@ def command(
     """Write "can the cost be at most C?" as a polynomial system."""
     from polysys import TooLarge, write_smtlib
     from wlra.algebra.table import Core, decimal
-    from wlra.settings import Settings
+    from wlra.model.settings import Settings
     from wlra.sketch import builders
     from wlra.sketch.cases import Structure
     from wlra.sketch.guess import sketched

@@ -70,7 +70,7 @@ def command(file: Path, certificate_path: Path, rank: int | None, exact: bool, a
 
 
 def _other_data(instance: "Instance", digest: str) -> str:
-    from wlra.centering import centered
+    from wlra.model.centering import centered
 
     if digest == instance.uncentered.digest:
         return "the certificate is for this table as it stands; leave out --center"

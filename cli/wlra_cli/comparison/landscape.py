@@ -5,8 +5,8 @@ With m the shorter side, a subspace is one unit vector up to sign: its direction
 
 import numpy as np
 
-from wlra.arrays import Floats
-from wlra.problem import Problem
+from wlra.model.arrays import Floats
+from wlra.model.problem import Problem
 
 _CELLS_PER_CHUNK = 1_000_000
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import Circle
 
-from wlra.arrays import Floats
+from wlra.model.arrays import Floats
 from wlra_cli.comparison.landscape import costs_at, from_disc, has_landscape, to_disc
 from wlra_cli.comparison.rows import Study
 from wlra_cli.comparison.runs import HEURISTICS, SVD

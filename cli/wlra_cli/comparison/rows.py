@@ -3,8 +3,8 @@
 import statistics
 from dataclasses import dataclass, field
 
-from wlra.problem import Problem
-from wlra.result import Status
+from wlra.model.problem import Problem
+from wlra.model.record import Status
 from wlra_cli.comparison.runs import HEURISTICS, Outcome, Run
 
 

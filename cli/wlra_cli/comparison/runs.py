@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wlra.arrays import Floats
-from wlra.clock import Clock
 from wlra.errors import MethodRefused
-from wlra.problem import Problem
-from wlra.search.elimination import fitted_entries
-from wlra.search.local import starts
-from wlra.settings import Settings
+from wlra.local.descent import starts
+from wlra.local.elimination import fitted_entries
+from wlra.model.arrays import Floats
+from wlra.model.problem import Problem
+from wlra.model.settings import Settings
+from wlra.runtime.clock import Clock
 from wlra.solver import solve_problem
 from wlra_cli.comparison.landscape import direction_of
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wlra.settings import Settings
+from wlra.model.settings import Settings
 from wlra_cli.comparison.rows import Study
 from wlra_cli.comparison.runs import HEURISTICS, Run, run
 

@@ -1,0 +1,69 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+from wlra.tasks.estimator import WeightedPCA
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    sigma = rng.uniform(0.05, 0.3, (30, 4))
+    X = rng.normal(size=(30, 2)) @ rng.normal(size=(2, 4)) + sigma * rng.normal(size=sigma.shape) + 5
+    X[[3, 8], [0, 2]] = np.nan
+    return X, sigma
+
+
+def test_scikit_learns_own_checks_pass():
+    check_estimator(WeightedPCA(), on_skip=None)
+
+
+def test_equal_weights_give_ordinary_pca():
+    X = np.random.default_rng(1).normal(size=(20, 5))
+    ours, theirs = WeightedPCA(3).fit(X), PCA(3).fit(X)
+    assert_allclose(ours.components_, theirs.components_, atol=1e-6)
+    assert_allclose(ours.singular_values_, theirs.singular_values_)
+    assert_allclose(ours.transform(X), theirs.transform(X), atol=1e-6)
+
+
+def test_fit_transform_uses_the_weights_in_both_steps(data):
+    X, sigma = data
+    model = WeightedPCA(2)
+    scores = model.fit_transform(X, sigma=sigma)
+    assert model.status_ == "optimal" and 0 < model.lower_bound_ <= model.cost_
+    assert np.nansum(((X - model.inverse_transform(scores)) / sigma) ** 2) == pytest.approx(model.cost_)
+    assert np.nansum(((X - model.inverse_transform(model.transform(X))) / sigma) ** 2) > 1.05 * model.cost_
+    assert_allclose(model.components_ @ model.components_.T, np.eye(2), atol=1e-12)
+    assert_allclose(scores.T @ scores, np.diag(model.singular_values_**2), atol=1e-9)
+    assert (model.components_.max(axis=1) > -model.components_.min(axis=1)).all()
+    assert not model.transform(np.full((1, 4), np.nan)).any()
+
+
+def test_frames_are_aligned_and_masks_respected(data):
+    X, sigma = data
+    cost = WeightedPCA(1).fit(X, sigma=sigma).cost_
+    frame, errors = (pd.DataFrame(table, columns=list("abcd")) for table in data)
+    model = WeightedPCA(1).set_output(transform="pandas")
+    assert list(model.fit_transform(frame, sigma=errors.iloc[::-1, ::-1])) == ["weightedpca0"]
+    assert model.cost_ == pytest.approx(cost)
+    masked = np.ma.array(np.nan_to_num(X, nan=1e6), mask=np.isnan(X))
+    assert WeightedPCA(1).fit(masked, sigma=sigma).cost_ == pytest.approx(cost)
+
+
+def test_a_pipeline_passes_the_weights_on(data):
+    X, sigma = data
+    pipeline = make_pipeline(WeightedPCA(1), LinearRegression()).fit(X, X[:, 1], weightedpca__sigma=sigma)
+    assert pipeline[0].result_.convention == "sigma"
+
+
+def test_without_scikit_learn_the_error_says_how_to_install_it():
+    code = "import sys; sys.modules['sklearn'] = None; import wlra.tasks.estimator"
+    assert "pip install" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr

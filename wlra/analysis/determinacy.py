@@ -1,0 +1,191 @@
+"""Which missing cells the observed ones fix, from the pattern and from the null space of the fit's Jacobian.
+
+Neither depends on the weights, nor on the units of a row or column.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import LinearOperator, cg
+
+from wlra.local.balanced import Balanced, additive_fit
+from wlra.local.elimination import Point, eliminate, fitted_entries, hessian, hessian_times
+from wlra.local.varpro import dense_step_in_products, triangular
+from wlra.model.arrays import Floats, Indices, Mask
+from wlra.model.cells import Cells
+from wlra.model.problem import MAX_DENSE_CELLS, Problem
+
+# A direction that holds less than this share of a factor is taken for rounding.
+NEGLIGIBLE = 1e-8
+# A cell is free if it moves this much, in a random null direction whose entries are of size 1.
+MOVES = 1e-5
+# A cell diverges if it is this many times larger than everything observed in its row and column.
+DIVERGES = 1e4
+
+
+def classify(problem: Problem, U: Floats, V: Floats) -> Cells:
+    """Find the missing cells that can change while the fit U V stays the same on every observed cell."""
+    if len(problem.values) == problem.shape[0] * problem.shape[1]:
+        return Cells.all_determined(problem.shape)
+    return Cells(*free_cells(problem, U, V))
+
+
+def free_cells(problem: Problem, U: Floats, V: Floats) -> tuple[Indices, Indices, Indices, Indices]:
+    """The fields of `wlra.model.cells.Cells`."""
+    (m, n), rows, columns = problem.shape, problem.rows, problem.columns
+    observed = rows.astype(np.int64) * n + columns
+    U, V, row_sizes, column_sizes = _in_natural_units(problem, U, V.T)
+    directions = _directions(U, V) if problem.rank < min(m, n) else None
+    if directions is None:
+        # With a rank to spare, any one cell can be changed alone.
+        return np.zeros(m, np.int64), np.ones(n, np.int64), observed, observed[:0]
+
+    row_groups, column_groups = _groups(problem)
+    diverging = _far_out(U, V, DIVERGES * row_sizes, DIVERGES * column_sizes, row_groups, column_groups)
+    diverging = diverging[~np.isin(diverging, observed)] if len(diverging) else diverging
+    offsets = np.searchsorted(rows, np.arange(m + 1))
+    by_row = Balanced((n, m), offsets, columns, np.zeros(len(rows)), np.ones(len(rows)))
+    free = None
+    if problem.fits_dense and n <= m:
+        free = _moving(by_row, *directions[::-1])
+        free = None if free is None else free.T
+    elif problem.fits_dense:
+        free = _moving(by_row.transposed, *directions)
+    weak_rows, weak_columns = (
+        _sees_too_little(by_row, directions[1]),
+        _sees_too_little(by_row.transposed, directions[0]),
+    )
+    if free is not None:
+        # Where both factors are free, the cell can move at second order even if both stand at zero.
+        free[np.ix_(weak_rows, weak_columns)] = True
+        free[rows, columns] = False
+        free.flat[diverging] = True
+        exceptions = np.flatnonzero(free ^ (row_groups[:, None] != column_groups))
+    else:
+        row_groups[weak_rows], column_groups[weak_columns] = -1, -2
+        diverging = diverging[row_groups[diverging // n] == column_groups[diverging % n]]
+        exceptions = np.union1d(observed[row_groups[rows] != column_groups[columns]], diverging)
+    return row_groups, column_groups, exceptions, diverging
+
+
+def _in_natural_units(problem: Problem, U: Floats, V: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """The factors in units where the observed values are near 1, and the largest of those in each row and column."""
+    nonzero = problem.values != 0
+    rows, columns, logs = problem.rows[nonzero], problem.columns[nonzero], np.log2(np.abs(problem.values[nonzero]))
+    row_logs, column_logs = additive_fit(problem.shape, rows, columns, logs)
+    sizes = np.exp2(logs - row_logs[rows] - column_logs[columns])
+    U, V = U * np.exp2(-row_logs)[:, None], V * np.exp2(-column_logs)[:, None]
+    fitted = np.abs(fitted_entries(rows, columns, U, V))
+    largest = []
+    for factor, lines in ((U, rows), (V, columns)):
+        size, fit = np.zeros(len(factor)), np.zeros(len(factor))
+        np.maximum.at(size, lines, sizes)
+        np.maximum.at(fit, lines, fitted)
+        factor[fit <= 1e-12 * size] = 0
+        largest.append(np.maximum(size, 1))
+    lengths = np.abs(U).max(axis=0), np.abs(V).max(axis=0)
+    shifts = (np.frexp(lengths[0])[1] - np.frexp(lengths[1])[1]) // 2
+    return np.ldexp(U, -shifts), np.ldexp(V, shifts), largest[0], largest[1]
+
+
+def _unit_rows(factor: Floats) -> Floats:
+    return np.ascontiguousarray(factor / np.maximum(np.abs(factor).max(axis=1, keepdims=True), 1e-300))
+
+
+def _directions(U: Floats, V: Floats) -> tuple[Floats, Floats] | None:
+    """Well-conditioned factors whose Jacobian has the same null cells, or None if U V is short of full rank."""
+    U, V = _unit_rows(U), _unit_rows(V)
+    singular = np.linalg.svd(triangular(U) @ triangular(V).T, compute_uv=False)
+    if not singular[-1] > 1e-2 * NEGLIGIBLE * singular[0]:
+        return None
+    # Each factor may change basis alone: du_i.v_j + u_i.dv_j keeps its form.
+    U, V = (_unit_rows(factor @ np.linalg.inv(triangular(factor))) for factor in (U, V))
+    return U, V
+
+
+def _groups(problem: Problem) -> tuple[Indices, Indices]:
+    """Set aside lines with fewer than k entries (rows as -1, columns as -2), and number the connected parts left."""
+    (m, n), rows, columns = problem.shape, problem.rows, problem.columns
+    while True:
+        loose_rows = np.bincount(rows, minlength=m) < problem.rank
+        loose_columns = np.bincount(columns, minlength=n) < problem.rank
+        dropped = loose_rows[rows] | loose_columns[columns]
+        if not dropped.any():
+            break
+        rows, columns = rows[~dropped], columns[~dropped]
+    graph = coo_array((np.ones(len(rows), np.int8), (rows, columns + m)), shape=(m + n, m + n))
+    parts = connected_components(graph, directed=False)[1].astype(np.int64)
+    return np.where(loose_rows, -1, parts[:m]), np.where(loose_columns, -2, parts[m:])
+
+
+def _far_out(
+    U: Floats, V: Floats, row_limits: Floats, column_limits: Floats, row_groups: Indices, column_groups: Indices
+) -> Indices:
+    """The cells within a group whose fit passes the limits of both their row and their column."""
+    reach = np.abs(V) @ np.abs(U[row_groups >= 0]).max(axis=0, initial=0) / column_limits * (column_groups >= 0)
+    columns = np.flatnonzero(reach > 1)
+    reach = np.abs(U) @ np.abs(V[columns]).max(axis=0, initial=0) / row_limits * (row_groups >= 0)
+    rows = np.flatnonzero(reach > 1)
+    rows = np.sort(rows[np.argsort(-reach[rows])[: MAX_DENSE_CELLS // max(len(columns), 1)]])
+    fit = np.abs(U[rows] @ V[columns].T)
+    far = (fit > row_limits[rows, None]) & (fit > column_limits[columns])
+    i, j = np.nonzero(far & (row_groups[rows, None] == column_groups[columns]))
+    return rows[i] * len(V) + columns[j]
+
+
+def _sees_too_little(pattern: Balanced, U: Floats) -> Mask:
+    return np.abs(eliminate(pattern, U, dependent=NEGLIGIBLE).roots[:, -1]).sum(axis=1) == 0
+
+
+def _moving(pattern: Balanced, U: Floats, V: Floats) -> Mask | None:
+    """The cells that move along random null directions of the Jacobian, or None if those cost too much to find."""
+    rng = np.random.default_rng(0)
+    project = _null_projector(pattern, eliminate(pattern, U, dependent=NEGLIGIBLE)._replace(V=V))
+    moving = np.zeros(pattern.shape, bool)
+    # One direction would miss about one free cell in 1 / MOVES.
+    for _ in range(2):
+        dU, dV = project(rng.standard_normal(U.shape)), rng.standard_normal(V.shape)
+        if dU is None:
+            return None
+        change = fitted_entries(pattern.rows, pattern.columns, np.hstack([dU, U]), np.hstack([V, dV]))
+        dV -= eliminate(pattern, U, change, dependent=NEGLIGIBLE).V
+        left, right = np.hstack([dU, U]), np.hstack([V, dV])
+        rows = np.flatnonzero(np.linalg.norm(left @ triangular(right).T, axis=1) > MOVES)
+        columns = np.flatnonzero(np.linalg.norm(right @ triangular(left).T, axis=1) > MOVES)
+        moving[np.ix_(rows, columns)] |= np.abs(left[rows] @ right[columns].T) > MOVES
+    return moving
+
+
+def _null_projector(pattern: Balanced, point: Point) -> Callable[[Floats], Floats | None]:
+    """Maps a move of U to one that V can make up for on every observed cell."""
+    shape, size = point.U.shape, point.U.size
+    counts = np.repeat(np.bincount(pattern.rows, minlength=shape[0]) + 1.0, shape[1])
+    products = dense_step_in_products(pattern, shape[1])
+    factor: Floats | None = None
+    shift = 1e-13 * counts
+
+    def times(move: Floats) -> Floats:
+        return hessian_times(pattern, point, False, move.reshape(shape)).ravel()
+
+    def project(move: Floats) -> Floats | None:
+        nonlocal factor, shift
+        move = move.ravel()
+        if factor is None and (products is None or products > 40):
+            H = LinearOperator((size, size), times, dtype=float)
+            jacobi = LinearOperator((size, size), lambda x: x / counts, dtype=float)
+            felt, failed = cg(H, times(move), rtol=1e-11, atol=1e-12, maxiter=min(products or 200, 200), M=jacobi)
+            if not failed or products is None:
+                return None if failed else (move - felt).reshape(shape)
+        while factor is None:
+            factor, failed = dpotrf(hessian(pattern, point, False) + np.diag(shift))
+            if failed:
+                factor, shift = None, 100 * shift
+        # Inverse iteration keeps what lies under the shift, and wipes out the rest.
+        for _ in range(6):
+            move = dpotrs(factor, shift * move)[0]
+        return move.reshape(shape)
+
+    return project

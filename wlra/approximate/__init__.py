@@ -1,0 +1,1 @@
+"""Approximations of matrices too large for a proof."""

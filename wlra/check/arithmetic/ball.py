@@ -1,0 +1,147 @@
+"""Midpoint-radius arithmetic in doubles. The error terms are derived in docs/proofs.md."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from wlra.check.arithmetic.enclosure import Enclosure, Operand
+from wlra.model.arrays import Floats
+
+ULP = 2.0**-52  # Twice the unit roundoff.
+TINY = 2.0**-960  # More than all that one operation can lose to underflow.
+
+
+def _padded(radius: Floats, operations: int = 0) -> Floats:
+    """Cover the rounding in a fresh radius, built from nonnegative terms by at most `operations` + 16 operations."""
+    radius *= 1 + (operations + 18) * ULP
+    radius += TINY
+    return radius
+
+
+def _rounded(mid: Floats, *spreads: Floats | None) -> "Ball":
+    """The ball around one rounded operation, whose operands' radii contribute `spreads`."""
+    radius = np.abs(mid)
+    radius *= ULP
+    for spread in spreads:
+        if spread is not None:
+            radius += spread
+    return Ball(mid, _padded(radius))
+
+
+def _row_sums(array: Floats, axis: int) -> Floats:
+    # On short rows BLAS is several times faster than np.sum.
+    return array @ np.ones(array.shape[-1]) if axis == -1 else array.sum(axis)
+
+
+class Ball(Enclosure):
+    """`radius` is None where the midpoints are exact."""
+
+    def __init__(self, mid: Floats, radius: Floats | None = None) -> None:
+        self._mid, self.radius = mid, radius
+
+    @classmethod
+    def of(cls, value: Operand) -> "Ball":
+        return value if type(value) is Ball else Ball(np.asarray(value, dtype=float))
+
+    @classmethod
+    def join(cls, parts: Sequence[Operand], axis: int) -> "Ball":
+        balls = [cls.of(part) for part in parts]
+        radii = [np.zeros(ball.mid.shape) if ball.radius is None else ball.radius for ball in balls]
+        return Ball(np.concatenate([ball.mid for ball in balls], axis), np.concatenate(radii, axis))
+
+    @property
+    def mid(self) -> Floats:
+        return self._mid
+
+    def _reach(self) -> Any:
+        return 0.0 if self.radius is None else _rounded(self._mid, self.radius).radius
+
+    def upper(self) -> Floats:
+        return np.fmin(self._mid + self._reach(), np.inf)
+
+    def lower(self) -> Floats:
+        return np.fmax(self._mid - self._reach(), -np.inf)
+
+    def _size(self) -> Floats:
+        """|mid| + radius, rounded to nearest."""
+        size = np.abs(self._mid)
+        if self.radius is not None:
+            size += self.radius
+        return size
+
+    def magnitude(self) -> Floats:
+        return np.fmin(self._size() if self.radius is None else _padded(self._size()), np.inf)
+
+    def norm1(self) -> Floats:
+        return np.fmin(_padded(_row_sums(self._size(), -1), self._mid.shape[-1]), np.inf)
+
+    def norm2(self) -> Floats:
+        size = self._size()
+        return np.fmin(_padded(np.sqrt(_padded(_row_sums(size * size, -1), size.shape[-1]))), np.inf)
+
+    def rearranged(self, move: Callable[[Any], Any]) -> "Ball":
+        return Ball(move(self._mid), None if self.radius is None else move(self.radius))
+
+    def __neg__(self) -> "Ball":
+        return Ball(-self._mid, self.radius)
+
+    def __add__(self, other: Operand) -> "Ball":
+        right = Ball.of(other)
+        return _rounded(self._mid + right._mid, self.radius, right.radius)
+
+    def __sub__(self, other: Operand) -> "Ball":
+        right = Ball.of(other)
+        return _rounded(self._mid - right._mid, self.radius, right.radius)
+
+    def __mul__(self, other: Operand) -> "Ball":
+        small, large = self, Ball.of(other)
+        if small._mid.size > large._mid.size:
+            small, large = large, small
+        return _rounded(
+            small._mid * large._mid,
+            None if small.radius is None else small.radius * np.abs(large._mid),
+            None if large.radius is None else large.radius * small._size(),
+        )
+
+    def __truediv__(self, other: Operand) -> "Ball":
+        right = Ball.of(other)
+        mid = self._mid / right._mid
+        if right.radius is None:
+            return _rounded(mid, None if self.radius is None else self.radius / np.abs(right._mid))
+        spread = (np.abs(mid) + TINY) * right.radius + (TINY if self.radius is None else self.radius + TINY)
+        return _rounded(mid, spread / np.maximum(np.abs(right._mid) - right.radius, 0.0))
+
+    def __matmul__(self, other: Operand) -> "Ball":
+        right = Ball.of(other)
+        terms = self._mid.shape[-1]
+        # The smaller operand carries the rounding term, so that the larger is read as few times as possible.
+        left_is_small = self._mid.size <= right._mid.size
+        small, large = (self, right) if left_is_small else (right, self)
+
+        def product(from_small: Floats, from_large: Floats) -> Floats:
+            return from_small @ from_large if left_is_small else from_large @ from_small
+
+        error = np.abs(small._mid)
+        error *= (terms + 1) * ULP
+        error += 2.0**-1022 if small.radius is None else small.radius + 2.0**-1022  # The product may have underflowed.
+        radius = product(error, np.abs(large._mid))
+        if large.radius is not None:
+            radius += product(small._size(), large.radius)
+        mid = self._mid @ right._mid
+        radius += mid * 0.0  # NaN where the sum overflowed.
+        return Ball(mid, _padded(radius, terms))
+
+    def sum(self, axis: int = -1) -> "Ball":
+        terms = self._mid.shape[axis]
+        mid = _row_sums(self._mid, axis)
+        radius = _row_sums(np.abs(self._mid), axis) * (terms * ULP)
+        if self.radius is not None:
+            radius += _row_sums(self.radius, axis)
+        return _rounded(mid, _padded(radius, terms))
+
+    def sqrt(self) -> "Ball":
+        root = np.sqrt(np.maximum(self._mid, 0.0))
+        if self.radius is None:
+            return _rounded(root)
+        return _rounded(root, np.fmin(self.radius / root, np.sqrt(self.radius)))

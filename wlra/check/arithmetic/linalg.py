@@ -1,0 +1,80 @@
+"""Rigorous facts about matrices. Every factorisation here is a guess, judged by its enclosed residual."""
+
+import numpy as np
+
+from wlra.check.arithmetic.enclosure import Enclosure
+from wlra.model.arrays import Floats, Mask
+
+
+def guess_cholesky(matrices: Floats) -> Floats:
+    """Cholesky factors, with the identity in place of any that does not exist."""
+    try:
+        factors = np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        if matrices.ndim == 2:
+            return np.eye(len(matrices))
+        return np.stack([guess_cholesky(matrix) for matrix in matrices])
+    return np.where(np.isfinite(factors).all((-2, -1), keepdims=True), factors, np.eye(matrices.shape[-1]))
+
+
+def gershgorin(matrices: Enclosure, size: int) -> Floats:
+    """A lower bound on the eigenvalues of each enclosed symmetric matrix."""
+    off_diagonal = matrices.of(np.where(np.eye(size, dtype=bool), 0.0, matrices.magnitude()))
+    return np.asarray((matrices.diagonal() - off_diagonal.norm1()).lower().min(-1))
+
+
+def is_positive_semidefinite(matrices: Enclosure) -> Mask:
+    """True only where the enclosed symmetric matrix is: it equals L L' plus a diagonally dominant rest."""
+    diagonal = matrices.diagonal().mid
+    size = diagonal.shape[-1]
+    scale = np.where(diagonal > 0, 1 / np.sqrt(diagonal), 1.0)
+    scaled = matrices * scale[..., None] * scale[..., None, :]
+    middle = scaled.mid
+    shift = 2 * (scaled - middle).norm1() + 4 * size * (size + 4) * 2.0**-52
+    factor = matrices.of(guess_cholesky(middle - shift[..., None] * np.eye(size)))
+    return gershgorin(scaled - factor @ factor.T, size) >= 0
+
+
+def distortion(matrix: Enclosure) -> float:
+    """A bound on the spectral norm of M'M - I."""
+    gram = matrix.T @ matrix
+    return float((gram - np.eye(gram.mid.shape[0])).norm1().max())
+
+
+def frobenius_squared(matrix: Enclosure) -> Enclosure:
+    return matrix.squared().sum().sum()
+
+
+def _guess_singular_vectors(matrix: Floats, rank: int) -> Floats:
+    """The left singular vectors as rows, largest first."""
+    values, vectors = np.linalg.eigh(matrix @ matrix.T)
+    if values[-1 - rank] > 1e-4 * values[-1]:
+        return vectors.T[::-1].copy()
+    # Squaring has blurred the tail.
+    return np.linalg.svd(np.linalg.qr(matrix.T, mode="r"))[2]
+
+
+def tail_energy(matrix: Enclosure, rank: int) -> float:
+    """A lower bound on the sum of squared singular values after the first `rank`.
+
+    It never subtracts the head from the total, so it keeps its relative accuracy at low noise, and allows ties.
+    """
+    lift = matrix.of
+    middle = matrix.mid
+    if middle.shape[0] > middle.shape[1]:
+        matrix, middle = matrix.T, middle.T
+    size = len(middle)
+    if rank >= size or not np.isfinite(middle).all():
+        return 0.0
+    basis = lift(_guess_singular_vectors(middle, rank))
+    rotated = basis @ matrix
+    point = lift(rotated.mid)
+    slip = lift((rotated - point).norm2()).norm2()
+    gram = point @ point.T
+    lengths = np.sqrt(gram.diagonal().mid)
+    scale = np.maximum(lengths, max(lengths[rank], 1e-300))
+    coupling = lift(np.where(np.eye(size, dtype=bool), 0.0, gram.magnitude())) / scale
+    diagonal = np.sort((gram.diagonal() - coupling.sum() * scale).lower())
+    tail = max(float(lift(diagonal[: size - rank]).sum().lower()), 0.0)
+    root = max(float((lift(tail).sqrt() - slip).lower()), 0.0)
+    return max(float((lift(root).squared() / (lift(distortion(basis)) + 1.0)).lower()), 0.0)

@@ -1,0 +1,106 @@
+"""Boxes in charts, and what a quadratic under the cost proves about them."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wlra.check.arithmetic.enclosure import Arithmetic, Enclosure
+from wlra.check.arithmetic.linalg import gershgorin, guess_cholesky
+from wlra.check.subspaces.guesses import finite
+from wlra.check.subspaces.minorant import Charges
+from wlra.model.arrays import Floats, Indices, Mask
+
+
+class Boxes(NamedTuple):
+    """The subspaces spanned by [I; Z] in a chart, for low <= Z <= high. Each costs at least `floor`."""
+
+    charts: Indices
+    low: Floats
+    high: Floats
+    floor: Floats
+
+    def take(self, index: Any) -> "Boxes":
+        return Boxes(self.charts[index], self.low[index], self.high[index], self.floor[index])
+
+    @staticmethod
+    def join(parts: "list[Boxes]") -> "Boxes":
+        return Boxes._make(np.concatenate(field) for field in zip(*parts, strict=True))
+
+    def centred(self, arithmetic: Arithmetic) -> tuple[Floats, Floats]:
+        """A centre, and half-widths that reach both ends."""
+        centre = (self.low + self.high) / 2
+        exact = arithmetic.of(centre)
+        return centre, np.maximum((self.high - exact).upper(), (exact - self.low).upper())
+
+
+@dataclass(frozen=True)
+class Quadratics:
+    """For each point Z = centre + half x of a box there are |w| <= 1 and s >= least_scale > 0 such that
+
+    (cost - level) s >= (1, x, w)' matrix (1, x, w).
+    """
+
+    matrix: Enclosure
+    least_scale: Floats
+    floor: Floats
+    """A separate bound on each box."""
+    # The rest only guides the search.
+    centre_cost: Floats
+    lengths: Floats
+    """How far each axis of the box turns the subspace."""
+    fragile: Mask
+
+
+class Bounder(ABC):
+    """A way to put a quadratic under the cost."""
+
+    arithmetic: Arithmetic
+    batch: int
+    """How many boxes to bound at once, so that the arrays stay in the cache."""
+    size: int
+    """The order of the quadratics."""
+
+    @abstractmethod
+    def quadratics(self, boxes: Boxes, level: float, margin: float, charges: Charges) -> Quadratics:
+        """The quadratics for level + margin, with multipliers that do not depend on the margin."""
+
+
+class Reach(NamedTuple):
+    """Every point of a box that costs less than the level lies within [low, high], which may be empty."""
+
+    low: Floats
+    high: Floats
+    floor: Floats
+
+
+def confine(boxes: Boxes, quadratics: Quadratics, level: float, multipliers: Floats) -> Reach:
+    """Make each quadratic convex with multipliers >= 0 for 1 - x_i^2 >= 0, and enclose where it is negative."""
+    form = quadratics.matrix
+    lift = form.of
+    count, size = len(multipliers), multipliers.shape[1] + 1
+    centre, half = boxes.centred(type(form))
+    dimension = centre.shape[1]
+    convex = form + form.join([-lift(multipliers).sum()[:, None], multipliers], 1).as_diagonal(size)
+
+    middle = finite(convex.mid)
+    axes = finite(np.linalg.inv(guess_cholesky(middle[:, 1:, 1:])).swapaxes(1, 2))
+    frame = np.zeros((count, size, size))
+    frame[:, 0, 0], frame[:, 1:, 1:] = 1.0, axes
+    frame[:, 1:, :1] = finite(-axes @ (axes.swapaxes(1, 2) @ middle[:, 1:, :1]))
+    framed = lift(frame).T @ convex @ frame
+    curvature = gershgorin(framed[:, 1:, 1:], size - 1)
+    slope = lift(framed[:, 0, 1:].norm2())
+    deficit = np.where(curvature > 0, (slope.squared() / curvature - framed[:, 0, 0]).upper(), np.inf)
+
+    shortfall = lift(np.maximum(deficit, 0.0))
+    radius = slope / curvature + (shortfall / curvature).sqrt()
+    sway = radius[:, None] * lift(axes[:, :dimension]).norm2()
+    middle_x = lift(frame[:, 1 : dimension + 1, 0])
+    bounded = np.isfinite(deficit)[:, None]
+    low = np.where(bounded, np.maximum(((middle_x - sway) * half + centre).lower(), boxes.low), boxes.low)
+    high = np.where(bounded, np.minimum(((middle_x + sway) * half + centre).upper(), boxes.high), boxes.high)
+    floor = np.maximum((level - shortfall / quadratics.least_scale).lower(), np.maximum(quadratics.floor, boxes.floor))
+    high[(deficit <= 0) | (floor >= level)] = -np.inf
+    return Reach(low, high, floor)

@@ -1,0 +1,132 @@
+"""The quadratic minorant: Q with cost(p) |p|^2 >= p'Qp on a region. Letters are those of docs/proofs.md."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wlra.check.arithmetic.enclosure import Enclosure
+from wlra.check.subspaces import guesses
+from wlra.check.subspaces.ratios import Ratios
+from wlra.check.subspaces.region import Regions
+from wlra.model.arrays import Floats, Mask
+
+
+@dataclass(frozen=True)
+class Charges:
+    """Proved bounds on the joint cost of sets of columns."""
+
+    members: Mask
+    bounds: Floats
+
+
+@dataclass(frozen=True)
+class Minorant:
+    matrix: Enclosure
+    centre_cost: Floats
+    """Approximate, for the search."""
+    fragile: Mask
+    """The columns whose observed rows may lose rank in the region."""
+
+
+class _Denominators:
+    """How r = p'Gp / |p|^2 varies over each region, for G = B' diag(g) B and a batch of g >= 0."""
+
+    def __init__(self, g: Enclosure, regions: Regions, forms: Ratios, gradients: Enclosure) -> None:
+        lift = g.of
+        self._regions, self._skew = regions, forms.distortion
+        self._g_low, self._g_high = np.maximum(g.lower(), 0.0), g.upper()
+        self.sine = regions.sine[:, None]
+        self.sine_cosine = np.where(
+            self.sine < 0.7, (self.sine * (1.0 - lift(self.sine).squared()).sqrt()).upper(), 0.5
+        )
+        self.top = (lift(self._g_high.max(-1)) * (lift(self._skew) + 1.0)).upper()
+        self.bottom = np.maximum((lift(self._g_low.min(-1)) * (1.0 - lift(self._skew))).lower(), 0.0)
+        self.centre = (g @ gradients[:, :, :1])[..., 0]
+        self.e = g @ gradients[:, :, 1:]
+        e_length = lift(self.e.norm2())
+        self.swing = (e_length * self.sine).upper()
+        tilt = (e_length * self.sine_cosine).upper()
+        if regions.edges is not None:
+            on_box = (g @ (gradients[:, :, 1:] @ regions.edges)).norm1() / lift(regions.shortest[:, None])
+            self.swing, tilt = np.minimum(self.swing, on_box.upper()), np.minimum(tilt, on_box.upper())
+        self._linear = lift(tilt) * 2.0
+
+    def highest(self) -> Floats:
+        return np.minimum(self._extreme(self.centre, self.top, self._g_high), self.top)
+
+    def lowest(self) -> Floats:
+        return np.maximum(-self._extreme(-self.centre, -self.bottom, -self._g_low), self.bottom)
+
+    def _extreme(self, centre: Enclosure, top: Floats, g: Floats) -> Floats:
+        """An upper bound on r, for g of either sign: from the angle, and from the ranges of the coordinates."""
+        lift, regions = centre.of, self._regions
+        by_angle = (centre + self._linear + (top - centre) * lift(self.sine).squared()).upper()
+        least = regions.least[:, :, None]
+        width = (lift(regions.most) - regions.least).upper()[:, :, None]
+        theta = guesses.largest_ratio(g, least, width, centre.mid, np.minimum(by_angle, top))
+        raised = (g > theta[..., None]).astype(float)
+        numerator = lift(g) @ least + lift(g * raised) @ width
+        denominator = lift(least).sum(1)[:, None] + lift(raised) @ width
+        excess = np.maximum((numerator[..., 0] - denominator[..., 0] * theta).upper(), 0.0)
+        by_range = lift(np.abs(theta)) * self._skew + theta + excess / lift(regions.shortest[:, None]).squared()
+        return np.minimum(by_angle, by_range.upper())
+
+
+def minorant(forms: Ratios, regions: Regions, charges: Charges, level: float) -> Minorant:
+    """A convex combination, for each column, of the plain, complementary and tangent bounds."""
+    c, B, size = regions.centre, forms.rotation, forms.size
+    lift = c.of
+    turned = (c @ B.T)[:, :, None]
+    # Row i holds what g_i contributes to c'Gc and to e = Gc - (c'Gc) c.
+    gradients = c.join([turned.squared(), turned * (B - turned * c[:, None, :])], 2)
+    r = _Denominators(forms.denominators, regions, forms, gradients)
+    highest, lowest = r.highest(), r.lowest()
+    over_highest = np.where(highest > 1e-100, np.maximum((1.0 / lift(highest)).lower(), 0.0), 0.0)
+    over_lowest = (1.0 / lift(lowest)).upper()
+    fragile = ~(lowest > 1e-100)
+    over_lowest[fragile] = 0.0
+
+    n = (c @ forms.numerators.reshape(-1, size).T).reshape(-1, forms.columns, size)
+    f = (n @ c[:, :, None])[..., 0]
+    theta = guesses.reciprocal(r.centre.mid, r.top)
+    d = (r.centre * theta)[..., None] * c[:, None, :] + r.e * (2 * theta)[..., None]
+    h = n - d * f[..., None]
+    deviation = np.maximum((r.top - r.centre).upper(), (r.centre - r.bottom).upper())
+    kappa = ((lift(deviation) * r.sine_cosine + lift(r.swing) * (2 * r.sine)) * theta).upper()
+
+    choice = guesses.choose_bounds(
+        forms,
+        regions,
+        n.mid,
+        h.mid,
+        f.mid,
+        theta,
+        kappa,
+        over_highest,
+        over_lowest,
+        charges.members,
+        charges.bounds,
+        level,
+    )
+    counted = lift(1.0 - choice.charged @ charges.members.astype(float))
+    tangent = counted * choice.tangent
+    complementary = (counted - tangent) * np.where(fragile, 0.0, choice.complementary)
+    stretched = complementary * over_lowest
+    pull = tangent * theta
+    drag = pull * f * theta
+    squeeze = tangent * over_highest
+    penalty = np.maximum((1.0 / lift(choice.mu) - f).upper(), 0.0) * lift(kappa).squared()
+
+    dragged = drag[:, None, :] @ forms.denominators
+    across = lift(_Denominators(dragged, regions, forms, gradients).lowest()[:, 0]) - (squeeze * penalty).sum()
+    constant = complementary @ forms.energies[:, None] + lift(choice.charged) @ charges.bounds[:, None]
+    on_diagonal = dragged[:, 0] + (stretched * forms.energies) @ forms.denominators
+    Q = (
+        (((counted - complementary) * over_highest + stretched) @ forms.numerators).reshape(-1, size, size)
+        - B.T @ (B * on_diagonal[:, :, None])
+        + (constant + across[:, None])[:, :, None] * np.eye(size)
+        + c[:, :, None] * ((pull * 2.0)[:, None, :] @ n - (c * across[:, None])[:, None, :])
+        - (h * (squeeze * choice.mu)[..., None]).T @ h
+        - (d * squeeze[..., None]).T @ (n + h)
+    )
+    return Minorant(Q.symmetrised(), np.where((theta > 0).all(1), (f.mid * theta).sum(1), np.inf), fragile)

@@ -1,0 +1,90 @@
+"""Each column's cost as a ratio p'Np / p'Gp of quadratic forms in the minors p, written in a chosen basis."""
+
+from dataclasses import dataclass
+from math import comb
+
+import numpy as np
+
+from wlra.check.arithmetic.enclosure import Arithmetic, Enclosure
+from wlra.check.arithmetic.linalg import distortion
+from wlra.check.instance import Instance, floats, positives, require
+from wlra.check.subspaces.minors import compound, faces, subsets
+from wlra.model.arrays import Floats
+
+MAX_MINORS = 1000
+MAX_FORM_ENTRIES = 30_000_000
+_CHUNK_ENTRIES = 250_000
+
+
+def forms_fit(m: int, n: int, rank: int) -> bool:
+    """Whether the forms of an m x n instance stay within the memory limit."""
+    return (
+        rank < m <= MAX_MINORS
+        and comb(m, min(rank, m // 2)) <= MAX_MINORS
+        and n * comb(m, rank) ** 2 <= MAX_FORM_ENTRIES
+    )
+
+
+def scaled_rows(instance: Instance, row_scale: Floats, arithmetic: Arithmetic) -> tuple[Enclosure, Floats]:
+    """A and W of an instance with the same optimum, but for weights rounded down."""
+    scale = positives(row_scale, "row_scale", instance.shape[0])[:, None]
+    weights = np.maximum((arithmetic.of(instance.W) / scale).lower(), 0.0)
+    return arithmetic.of(instance.A) * scale, weights
+
+
+@dataclass(frozen=True)
+class Ratios:
+    rotation: Enclosure
+    """B, the minors of the basis. With p in the basis, G_j = B' diag(denominators[j]) B."""
+    distortion: float
+    """| |Bp|^2 / |p|^2 - 1 | is at most this."""
+    numerators: Enclosure
+    denominators: Enclosure
+    energies: Enclosure
+    """Each column's cost when it is fitted by 0, which no subspace exceeds."""
+    columns: int
+    size: int
+
+
+def ratios(instance: Instance, row_scale: Floats, basis: Floats, arithmetic: Arithmetic) -> Ratios:
+    (m, n), k = instance.shape, instance.rank
+    require(forms_fit(m, n, k), "the instance is too large for this step")
+    rotation = compound(arithmetic.of(floats(basis, "basis", m, m)), m, k)
+    skew = distortion(rotation)
+    require(skew < 0.5, "the basis is not orthogonal")
+    A, W = scaled_rows(instance, row_scale, arithmetic)
+    # A column costs the same with a * c and w / c. A power of two brings the products of its weights near 1.
+    unit = np.ldexp(1.0, np.frexp(np.sort(W, 0)[-k:])[1].sum(0) // k)
+    values, squares = (A * unit).T, (arithmetic.of(W) / unit).squared().T
+
+    size = comb(m, k)
+    sets, wider, face = subsets(m, k), subsets(m, k + 1), faces(m, k + 1)
+    first, second = np.nonzero(~np.eye(k + 1, dtype=bool))
+    signs = (-1.0) ** np.arange(k + 1)
+    outside = np.ones((m, size))
+    outside[sets, np.arange(size)[:, None]] = 0
+    denominators = _products(squares[:, sets], k)
+    energies = squares * values.squared()
+
+    chunks = []
+    step = max(1, _CHUNK_ENTRIES // size**2)
+    for start in range(0, n, step):
+        chunk = slice(start, start + step)
+        signed = values[chunk][:, wider] * signs
+        volume = _products(squares[chunk][:, wider], k + 1)
+        cross = (signed * volume[..., None])[..., first] * signed[..., second]
+        plain = cross.reshape(-1, len(wider) * len(first)).placed(size, face[:, first].ravel(), face[:, second].ravel())
+        plain = plain + (denominators[chunk] * (energies[chunk] @ outside)).as_diagonal(size)
+        half_turned = (plain.reshape(-1, size) @ rotation).reshape(-1, size, size).T
+        turned = (half_turned.reshape(-1, size) @ rotation).reshape(-1, size * size)
+        # The first entry is the small residual of the best subspace. As a sum of squares it keeps its digits.
+        corner = ((signed * rotation[face, 0]).sum().squared() * volume).sum()
+        chunks.append(arithmetic.join([corner[:, None], turned[:, 1:]], 1))
+    return Ratios(rotation, skew, arithmetic.join(chunks, 0), denominators, energies.sum(), n, size)
+
+
+def _products(factors: Enclosure, count: int) -> Enclosure:
+    product = factors[..., 0]
+    for slot in range(1, count):
+        product = product * factors[..., slot]
+    return product

@@ -1,0 +1,1 @@
+"""Local search, which finds factors and proves nothing."""

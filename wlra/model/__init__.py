@@ -1,0 +1,1 @@
+"""The problem, its objective, proofs and results, as data."""

@@ -1,0 +1,49 @@
+"""Subtracting weighted column means."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from wlra.model.arrays import Floats
+from wlra.model.problem import Problem
+from wlra.model.record import Record
+
+NOTE = "The weighted column means were subtracted first: the cost and the proof are for the centred table."
+
+
+def column_means(problem: Problem) -> Floats:
+    """sum_i W_ij^2 A_ij / sum_i W_ij^2, the best constant for each column; 0 for a column with no observed cell.
+
+    The sums run in a fixed order, so every machine gets the same centred table, and a certificate carries over.
+    """
+    n, columns = problem.shape[1], problem.columns
+    largest = np.zeros(n)
+    np.maximum.at(largest, columns, problem.weights)
+    shares = np.square(problem.weights / largest[columns])
+    # Measuring from one of the column's own values leaves a constant column exactly zero.
+    origin = np.full(n, -np.inf)
+    np.maximum.at(origin, columns[shares == 1], problem.values[shares == 1])
+    origin[largest == 0] = 0
+    moments = np.bincount(columns, shares * (problem.values - origin[columns]), n)
+    return origin + moments / np.maximum(np.bincount(columns, shares, n), 1)
+
+
+def centered(problem: Problem) -> tuple[Problem, Floats]:
+    """The problem with its column means subtracted, and those means."""
+    means = column_means(problem)
+    shifted = Problem.from_entries(
+        problem.shape,
+        problem.rows,
+        problem.columns,
+        problem.values - means[problem.columns],
+        problem.given,
+        rank=problem.rank,
+        convention=problem.convention,
+    )
+    return replace(shifted, row_labels=problem.row_labels, column_labels=problem.column_labels), means
+
+
+def with_means(result: Record, means: Floats) -> Record:
+    """Record in a result of the centred problem what was subtracted."""
+    details = result.details | {"centered": True, "column_means": means.tolist()}
+    return replace(result, details=details, notes=(*result.notes, NOTE))

@@ -1,0 +1,191 @@
+"""An instance: the observed entries of A, their weights as given, and the rank."""
+
+import hashlib
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from numbers import Integral
+
+import numpy as np
+
+from wlra.errors import CellError, InputError, MethodRefused
+from wlra.model.arrays import Floats, Indices, Mask
+from wlra.model.objective import PLAIN, Objective
+
+MAX_DENSE_CELLS = 25_000_000
+# Inside these magnitudes every squared residual, and their sum, is an ordinary double.
+LARGEST, SMALLEST = 1e140, 1e-140
+
+
+class Convention(StrEnum):
+    """What the numbers beside A mean."""
+
+    WEIGHTS = "weights"
+    SIGMA = "sigma"
+    INVERSE_VARIANCE = "inverse_variance"
+
+    @property
+    def objective(self) -> str:
+        return {
+            Convention.WEIGHTS: "sum (W * (A - U V))^2",
+            Convention.SIGMA: "sum ((A - U V) / sigma)^2",
+            Convention.INVERSE_VARIANCE: "sum inverse_variance * (A - U V)^2",
+        }[self]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Problem:
+    """Minimise sum (W * (A - U V))**2 over U (m x rank) and V (rank x n), where W plays the part of 1/sigma.
+
+    Only observed entries are stored, in row-major order, so a sparse instance stays sparse until `A` or `W` is read.
+    Build one with `from_arrays` or `from_entries`, which validate.
+    """
+
+    shape: tuple[int, int]
+    rows: Indices
+    columns: Indices
+    values: Floats
+    given: Floats
+    convention: Convention
+    rank: int
+    row_labels: tuple[str, ...] | None = None
+    column_labels: tuple[str, ...] | None = None
+    objective: Objective = PLAIN
+
+    @classmethod
+    def from_arrays(
+        cls,
+        A: Floats,
+        given: Floats | None = None,
+        *,
+        rank: int,
+        convention: Convention = Convention.WEIGHTS,
+        row_labels: tuple[str, ...] | None = None,
+        column_labels: tuple[str, ...] | None = None,
+    ) -> "Problem":
+        """Build from dense float arrays. NaN in A, or a zero weight, marks a missing cell."""
+        if A.ndim != 2 or A.size == 0:
+            raise InputError(f"A must be a matrix with at least one cell, but has shape {A.shape}")
+        if given is not None and given.shape != A.shape:
+            raise CellError(f"A has shape {A.shape}, but {convention} has shape {given.shape}", convention)
+        present = ~np.isnan(A)
+        rows, columns = np.nonzero(present)
+        return cls.from_entries(
+            (A.shape[0], A.shape[1]),
+            rows,
+            columns,
+            A[present],
+            None if given is None else given[present],
+            rank=rank,
+            convention=convention,
+            row_labels=row_labels,
+            column_labels=column_labels,
+        )
+
+    @classmethod
+    def from_entries(
+        cls,
+        shape: tuple[int, int],
+        rows: Indices,
+        columns: Indices,
+        values: Floats,
+        given: Floats | None = None,
+        *,
+        rank: int,
+        convention: Convention = Convention.WEIGHTS,
+        row_labels: tuple[str, ...] | None = None,
+        column_labels: tuple[str, ...] | None = None,
+    ) -> "Problem":
+        """Build from a list of entries in any order. Cells that are not listed are missing."""
+        if isinstance(rank, bool) or not isinstance(rank, Integral) or rank < 1:
+            raise InputError(f"rank must be a whole number, at least 1, but is {rank!r}")
+        given = np.ones(len(values)) if given is None else given
+        order = np.argsort(rows.astype(np.int64) * shape[1] + columns, kind="stable")
+        order = order[~np.isnan(values[order])]
+
+        def holding(kept: Indices) -> "Problem":
+            positions = rows[kept].astype(np.int32), columns[kept].astype(np.int32)
+            numbers = values[kept].astype(float) + 0.0, given[kept].astype(float)  # + 0.0 clears the sign of zero
+            return cls(shape, *positions, *numbers, convention, int(rank), row_labels, column_labels)
+
+        problem = holding(order)
+        problem._validate()
+        return problem if problem.given.all() else holding(order[problem.given > 0])
+
+    def _validate(self) -> None:
+        def refuse(faulty: Mask, table: str, numbers: Floats, complaint: str) -> None:
+            if faulty.any():
+                at = int(faulty.argmax())
+                cell = self.cell_name(int(self.rows[at]), int(self.columns[at]))
+                raise CellError(f"{table} at {cell} is {numbers[at]:g}: {complaint}", table)
+
+        name, given, size = self.convention.value, self.given, np.abs(self.values)
+        repeated = (np.diff(self.rows) == 0) & (np.diff(self.columns) == 0)
+        refuse(repeated, "A", self.values, "that cell is listed twice")
+        refuse(np.isinf(size), "A", self.values, "values must be finite; use NaN or an empty cell for a missing one")
+        refuse(np.isnan(given), name, given, "every value of A needs one; to leave the cell out, empty it in A")
+        refuse(np.isinf(given), name, given, "it must be finite")
+        if self.convention is Convention.SIGMA:
+            refuse(given <= 0, name, given, "it must be positive")
+        refuse(given < 0, name, given, "it must not be negative")
+        used = given > 0
+        if not used.any():
+            raise InputError("A has no observed cell")
+        with np.errstate(over="ignore"):
+            weights = self.weights
+            weighted = weights * size
+        refuse(used & (size > LARGEST), "A", self.values, f"the limit is {LARGEST:g}; change the units")
+        refuse(weights > LARGEST, name, given, f"that is a weight above the limit of {LARGEST:g}; change the units")
+        refuse(used & (weights < 1e-300), name, given, "that is a weight below the limit of 1e-300; leave the cell out")
+        refuse(weighted > LARGEST, "A", self.values, f"times its weight it passes {LARGEST:g}; change the units")
+        if size[used].any() and min(weighted.max(), size[used].max()) < SMALLEST:
+            raise InputError(f"every value of A, or of W * A, is below the limit of {SMALLEST:g}; change the units")
+
+    @cached_property
+    def weights(self) -> Floats:
+        """W for each observed entry: exact, or one correctly rounded operation away."""
+        if self.convention is Convention.SIGMA:
+            return 1 / self.given
+        return np.sqrt(self.given) if self.convention is Convention.INVERSE_VARIANCE else self.given
+
+    @cached_property
+    def A(self) -> Floats:
+        """The dense table, 0 where missing."""
+        return self._dense(self.values)
+
+    @cached_property
+    def W(self) -> Floats:
+        """The dense weights, 0 where missing."""
+        return self._dense(self.weights)
+
+    @property
+    def fits_dense(self) -> bool:
+        return self.shape[0] * self.shape[1] <= MAX_DENSE_CELLS
+
+    def _dense(self, entries: Floats) -> Floats:
+        if not self.fits_dense:
+            raise MethodRefused(
+                f"a dense {self.shape[0]} x {self.shape[1]} table passes the limit of {MAX_DENSE_CELLS:,} cells; "
+                "the methods auto, als and varpro keep it sparse"
+            )
+        table = np.zeros(self.shape)
+        table[self.rows, self.columns] = entries
+        table.flags.writeable = False
+        return table
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of the shape, the convention and the observed numbers. Labels and rank are no part of it."""
+        digest = hashlib.sha256(f"{self.shape[0]} {self.shape[1]} {self.convention}".encode())
+        for part, layout in ((self.rows, "<i4"), (self.columns, "<i4"), (self.values, "<f8"), (self.given, "<f8")):
+            digest.update(part.astype(layout).tobytes())
+        return digest.hexdigest()
+
+    def cell_name(self, row: int, column: int) -> str:
+        """Name a cell, given by 0-based position, by its labels or else by counting from 1."""
+        row_name = repr(self.row_labels[row]) if self.row_labels else row + 1
+        column_name = repr(self.column_labels[column]) if self.column_labels else column + 1
+        return f"row {row_name}, column {column_name}"
+
+    def __repr__(self) -> str:
+        return f"Problem({self.shape[0]} x {self.shape[1]}, {len(self.values)} observed, rank {self.rank})"

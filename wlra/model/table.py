@@ -1,0 +1,128 @@
+"""One table of numbers with its labels, dense or sparse, and how a table of weights is matched to it."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from wlra.errors import CellError, InputError
+from wlra.model.arrays import Floats, Indices
+from wlra.model.problem import MAX_DENSE_CELLS, Convention, Problem
+
+Labels = tuple[str, ...] | None
+
+
+class Entries(NamedTuple):
+    rows: Indices
+    columns: Indices
+    values: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    shape: tuple[int, int]
+    cells: Floats | Entries
+    """Every cell, with NaN for a missing one; or just the listed cells."""
+    row_labels: Labels = None
+    column_labels: Labels = None
+    notes: tuple[str, ...] = ()
+    """What was taken for a title, a header or row names, and what was left out."""
+
+    @classmethod
+    def of(cls, values: Floats, row_labels: Labels = None, column_labels: Labels = None) -> "Table":
+        return cls((values.shape[0], values.shape[1]), values, row_labels, column_labels)
+
+    def dense(self, absent: float = np.nan) -> Floats:
+        """The whole table, with NaN where a cell is missing and `absent` where it is not listed."""
+        if not isinstance(self.cells, Entries):
+            return self.cells
+        if self.shape[0] * self.shape[1] > MAX_DENSE_CELLS:
+            raise InputError(f"{self.shape[0]} x {self.shape[1]} passes the limit of {MAX_DENSE_CELLS:,} dense cells")
+        table = np.full(self.shape, absent)
+        table[self.cells.rows, self.cells.columns] = self.cells.values
+        return table
+
+    def observed(self) -> Entries:
+        if isinstance(self.cells, Entries):
+            rows, columns, values = self.cells
+            present = ~np.isnan(values)
+            return Entries(rows[present], columns[present], values[present])
+        present = ~np.isnan(self.cells)
+        rows, columns = np.nonzero(present)
+        return Entries(rows, columns, self.cells[present])
+
+    def at(self, rows: Indices, columns: Indices, absent: float) -> Floats:
+        if not isinstance(self.cells, Entries):
+            return self.cells[rows, columns]
+        listed = self._flat(self.cells.rows, self.cells.columns)
+        order = np.argsort(listed)
+        # The extra last entry answers for every cell past the listed ones.
+        listed, values = np.append(listed[order], np.iinfo(np.int64).max), np.append(self.cells.values[order], absent)
+        wanted = self._flat(rows, columns)
+        found = np.searchsorted(listed, wanted)
+        return np.where(listed[found] == wanted, values[found], absent)
+
+    def repeated_cell(self) -> str | None:
+        """Name a cell that is listed twice, if there is one."""
+        if not isinstance(self.cells, Entries):
+            return None
+        listed = np.sort(self._flat(self.cells.rows, self.cells.columns))
+        twice = listed[1:][listed[1:] == listed[:-1]]
+        if not len(twice):
+            return None
+        row, column = divmod(int(twice[0]), self.shape[1])
+        row_name = repr(self.row_labels[row]) if self.row_labels else row + 1
+        return f"row {row_name}, column {repr(self.column_labels[column]) if self.column_labels else column + 1}"
+
+    def _flat(self, rows: Indices, columns: Indices) -> Indices:
+        return rows.astype(np.int64) * self.shape[1] + columns
+
+
+def weighted_problem(table: Table, given: Table | None, convention: Convention, rank: int) -> Problem:
+    """Pair each observed cell with its weight: by label where both tables have labels, and else by position."""
+    rows, columns, values = table.observed()
+    numbers = None
+    if given is not None:
+        row_order = _positions(table.row_labels, given.row_labels, "row", convention)
+        column_order = _positions(table.column_labels, given.column_labels, "column", convention)
+        if given.shape != table.shape:
+            sizes = [f"{m} x {n}" for m, n in (table.shape, given.shape)]
+            raise CellError(f"the shapes differ: A is {sizes[0]}, but {convention} is {sizes[1]}", convention)
+        if cell := given.repeated_cell():
+            raise CellError(f"{convention} at {cell} is listed twice", convention)
+        numbers = given.at(
+            rows if row_order is None else row_order[rows],
+            columns if column_order is None else column_order[columns],
+            absent=np.nan if convention is Convention.SIGMA else 0.0,
+        )
+    return Problem.from_entries(
+        table.shape,
+        rows,
+        columns,
+        values,
+        numbers,
+        rank=rank,
+        convention=convention,
+        row_labels=table.row_labels,
+        column_labels=table.column_labels,
+    )
+
+
+def _positions(ours: Labels, theirs: Labels, side: str, convention: Convention) -> Indices | None:
+    """Where each of A's labels stands among the weights' labels, or None if the order is the same."""
+    if ours is None or theirs is None or ours == theirs:
+        return None
+    only_ours, only_theirs = Counter(ours) - Counter(theirs), Counter(theirs) - Counter(ours)
+    if only_ours or only_theirs:
+        faults = [f"{next(iter(only_ours))!r} is only in A"] if only_ours else []
+        faults += [f"{next(iter(only_theirs))!r} is only in {convention}"] if only_theirs else []
+        raise CellError(f"the {side} labels differ: {' and '.join(faults)}", convention)
+    position = {label: index for index, label in enumerate(theirs)}
+    if len(position) < len(theirs):
+        label = Counter(theirs).most_common(1)[0][0]
+        raise CellError(
+            f"the {side}s of {convention} are in another order than A's, and cannot be matched as {label!r} repeats",
+            convention,
+        )
+    return np.array([position[label] for label in ours])

@@ -1,0 +1,1 @@
+"""The provers, which propose steps to the checker."""

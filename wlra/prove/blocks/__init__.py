@@ -1,0 +1,1 @@
+"""Any table: overlapping complete blocks."""

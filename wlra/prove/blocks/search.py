@@ -1,0 +1,138 @@
+"""Bounds for instances that no search can close, from overlapping fully observed blocks. See docs/blocks.md."""
+
+import numpy as np
+
+from wlra.check.instance import Instance
+from wlra.model.arrays import Floats, Indices
+from wlra.model.proof import Block, Blocks, Part, Parts
+from wlra.prove.blocks.bicliques import cover
+from wlra.prove.blocks.consensus import Consensus, without_idle_lines
+from wlra.prove.blocks.windows import split
+from wlra.prove.task import Task
+from wlra.runtime.clock import Clock
+
+# A size counts the cells of some blocks, and this many more for each block: about what checking it costs.
+_BLOCK_OVERHEAD = 800
+# These keep a window's check under a second, and the shifts of the whole proof near 64 MB.
+MAX_WINDOW_SIZE, MAX_PROOF_SIZE = 1_500_000, 16_000_000
+# For each round, how many times the blocks cover a cell on average, and the steps of tuning. The last repeats.
+_ROUNDS = ((0.9, 5), (3, 12), (6, 20), (12, 30), (24, 50), (48, 90), (72, 180), (96, 300))
+# A window is done after this many rounds in a row that each close less than this share of its gap.
+_IDLE_ROUNDS, _LEAST_GAIN = 3, 0.002
+# The square of a lighter weight comes too near underflow.
+_LIGHTEST = 1e-100
+
+
+def prove_by_blocks(task: Task, clock: Clock) -> None:
+    """Raise the task's bound until the clock expires, the gap closes, or more rounds gain nothing."""
+    rng, windows = np.random.default_rng(task.effort.seed), list[_Window]()
+    # Putting the windows' proofs together takes a pass over the table.
+    clock = clock.limited(clock.remaining - 2e-8 * task.instance.W.size)
+    for rows, columns in split(task.instance.W > _LIGHTEST, task.instance.rank, rng, clock):
+        windows.append(_Window(task, rows, columns, rng))
+        windows[-1].improve(clock, MAX_WINDOW_SIZE)
+        if sum(window.size for window in windows) > MAX_PROOF_SIZE:
+            break
+    while True:
+        if sum(window.bound for window in windows) > task.bound:
+            parts = (Part(window.rows, window.columns, window.proof) for window in windows if window.bound > 0)
+            task.submit(Parts(tuple(parts)), "blocks")
+        hopeful = [window for window in windows if window.idle_rounds < _IDLE_ROUNDS]
+        if clock.expired or task.is_settled or not hopeful:
+            return
+        for window in hopeful:
+            window.improve(clock, min(MAX_WINDOW_SIZE, MAX_PROOF_SIZE // len(windows)))
+
+
+class _Window:
+    """A submatrix and its blocks. Each round adds blocks, tunes them all for longer, and has them checked."""
+
+    def __init__(self, task: Task, rows: Indices, columns: Indices, rng: np.random.Generator) -> None:
+        self.rows, self.columns, self._task, self._rng = rows, columns, task, rng
+        self.proof, self.bound, self.idle_rounds = Blocks(()), 0.0, 0
+        self._blocks: list[Block] = []
+        self._estimate: Floats | None = None
+        self._rounds, self._check_seconds_per_size = 0, 5e-7
+
+    @property
+    def size(self) -> int:
+        return sum(map(_size, self._blocks))
+
+    def improve(self, clock: Clock, most_size: int) -> None:
+        if clock.expired:
+            return
+        depth, steps = _ROUNDS[min(self._rounds, len(_ROUNDS) - 1)]
+        self._rounds, self.idle_rounds = self._rounds + 1, self.idle_rounds + 1
+        whole, fit = self._task.instance.part(self.rows, self.columns), self._task.fit
+        instance = Instance(whole.A, np.where(whole.W > _LIGHTEST, whole.W, 0.0), whole.rank)
+        fitted = fit.U[self.rows] @ fit.V[:, self.columns]
+        costs = np.square(instance.W * (instance.A - fitted))
+        if self._estimate is None:
+            self._estimate = fitted[instance.W > 0]
+
+        # A step takes about as long as a check, and blocks that get too few steps do harm.
+        affordable = clock.remaining / self._check_seconds_per_size / min(steps, 25)
+        self._add_blocks(instance, costs, depth, min(most_size, affordable), clock.share(0.25))
+        tuning = clock.limited(clock.remaining - self.size * self._check_seconds_per_size)
+        if not self._blocks or tuning.expired:
+            return
+        # Moving the weights unsettles the shifts, which a narrow gap cannot afford.
+        cost = float(costs.sum())
+        stride = max(1 - self.bound / (cost + 1e-300), 0.0) ** 0.75
+        try:
+            self._tune(Consensus(instance, self._blocks, self._estimate), steps, stride, tuning)
+        except np.linalg.LinAlgError:
+            self._blocks, self._estimate = [], None
+            return
+        if not clock.interrupted:
+            self._check(whole, cost)
+
+    def _add_blocks(self, instance: Instance, costs: Floats, depth: float, most_size: float, clock: Clock) -> None:
+        """Drop what earns nothing, then add blocks, mostly where the best fit is costly."""
+        self._blocks = [kept for block in self._blocks if (kept := without_idle_lines(block, instance))]
+        observed, size = instance.W > 0, self.size
+        most_cells = depth * np.count_nonzero(observed)
+        earlier = [(block.rows, block.columns) for block in self._blocks]
+        found = cover(observed, costs + costs[observed].mean() + 1e-300, earlier, instance.rank, self._rng, clock)
+        while size < most_size and size - _BLOCK_OVERHEAD * len(self._blocks) < most_cells:
+            if (place := next(found, None)) is None:
+                return
+            self._blocks.append(_new_block(instance, *place, 0.5 / depth, self._rng))
+            size += _size(self._blocks[-1])
+            self._task.effort.on_step("blocks")
+
+    def _tune(self, consensus: Consensus, steps: int, stride: float, clock: Clock) -> None:
+        """The weights move ever less, and not at all at the end, so that the shifts settle in the time there is."""
+        seconds = clock.remaining + 1e-9
+        for step in range(1, steps + 1):
+            consensus.agree()
+            self._task.effort.on_step("blocks")
+            if clock.expired:
+                break
+            progress = max(step / steps, clock.elapsed / seconds)
+            if progress < 0.8:
+                consensus.reweigh(stride * min(1.0, 2 * (0.85 - progress)))
+        self._blocks, self._estimate = consensus.blocks(), consensus.estimate
+
+    def _check(self, instance: Instance, cost: float) -> None:
+        proof, watch = Blocks(tuple(self._blocks)), Clock()
+        bound = self._task.effort.checker.grant(instance, proof)
+        self._check_seconds_per_size = max(watch.elapsed / self.size, 1e-8)
+        if bound - self.bound > _LEAST_GAIN * abs(cost - self.bound):
+            self.idle_rounds = 0
+        if bound > self.bound:
+            self.proof, self.bound = proof, bound
+
+
+def _size(block: Block) -> int:
+    return len(block.rows) * len(block.columns) + _BLOCK_OVERHEAD
+
+
+def _new_block(instance: Instance, rows: Indices, columns: Indices, share: float, rng: np.random.Generator) -> Block:
+    """Rank-one weights under W, which lean towards one random column so that blocks on the same cells differ."""
+    logs, lean = np.log(instance.W[np.ix_(rows, columns)]), rng.random()
+    row_logs = (1 - lean) * logs.mean(1) + lean * logs[:, rng.integers(len(columns))]
+    # A small share belongs to one of many blocks, which must differ even where W is level.
+    row_logs += 0.3 * (share < 0.1) * rng.standard_normal(len(rows))
+    column_logs = (logs - row_logs[:, None]).min(0)
+    return Block(rows, columns, np.exp(row_logs), np.exp(column_logs) * np.sqrt(share))

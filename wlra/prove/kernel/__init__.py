@@ -1,0 +1,1 @@
+"""Few distinct rows or columns of weights."""

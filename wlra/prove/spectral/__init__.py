@@ -1,0 +1,1 @@
+"""Low noise on a complete table."""

@@ -1,0 +1,1 @@
+"""A short side: caps, and branch and bound over subspaces."""

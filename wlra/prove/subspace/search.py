@@ -1,0 +1,215 @@
+"""Branch and bound over subspaces, for m <= n. It finds better incumbents as it goes."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from wlra.check.steps.tree import Advance, Ledger
+from wlra.check.subspaces.boxes import Boxes
+from wlra.check.subspaces.dual import dual_fits
+from wlra.check.subspaces.minors import chart_rows
+from wlra.check.subspaces.ratios import forms_fit
+from wlra.model.arrays import Floats, Mask
+from wlra.model.proof import Charge
+from wlra.prove.subspace.adviser import Explored, explore
+from wlra.prove.subspace.alignment import aligned_basis, balanced_rows, rows_of_one_size
+from wlra.prove.subspace.extreme import has_extreme_weights
+from wlra.prove.task import Task
+from wlra.runtime.clock import Clock
+
+MAX_CHARTS = 300
+# The search stops when its certificate reaches this size, which bounds its memory however long it runs.
+MAX_PROOF_BYTES = 256 * 2**20
+_MOST_CHARGES = 200
+# A tree is not worth its time if it is expected to need this many times what is left.
+_HOPELESS = 20
+
+
+def bounds_available(m: int, n: int, rank: int) -> list[str]:
+    """Which ways to bound a box are within the limits on size."""
+    if rank >= m or m > MAX_CHARTS or math.comb(m, rank) > MAX_CHARTS:
+        return []
+    minorants = ["aligned", "axes"] if forms_fit(m, n, rank) else []
+    return minorants + (["dual"] if dual_fits(m, n, rank) else [])
+
+
+class SubspaceSearch:
+    def __init__(self, task: Task, prove: Callable[[Task], None]) -> None:
+        """`prove` is for the sub-tables of columns that may lose rank."""
+        self._task, self._prove, self._checker = task, prove, task.effort.checker
+        self._kinds = bounds_available(*task.instance.shape, task.instance.rank)
+        self._is_extreme = has_extreme_weights(task.instance.W)
+        favourite = "dual" if self._is_extreme else _favourite(task)
+        self._kinds.sort(key=lambda kind: kind != favourite)
+        self._eps, self._charged = task.eps, set[bytes]()
+        self.is_full = False
+        earlier = [ledger for ledger in self._checker.replayed if ledger.instance.same_as(task.instance)]
+        earlier = [ledger for ledger in earlier if task.is_closed_by(ledger.level)]
+        earlier.sort(key=lambda ledger: -ledger.moves_made)
+        self._chosen = bool(earlier) and earlier[0].moves_made > self._trial_length(earlier[0])
+        self._ledger = earlier[0] if earlier else self._new_ledger(self._kinds[0])
+        self._aligned_at, self._next_restarts = task.fit.cost, 3 * self._trial_length(self._ledger)
+        self.seconds_needed = self._trial_length(self._ledger) * _node_seconds(self._ledger)
+        """A rough estimate for the whole tree. Until the bounds are compared, it is only the time to get that far."""
+
+    @property
+    def _level(self) -> float:
+        return self._task.level_at(self._eps)
+
+    @property
+    def is_finished(self) -> bool:
+        lost_in_rounding = self._eps > max(self._task.eps, 10.0)
+        return not len(self._ledger.open.charts) or self._task.is_settled or self.is_full or lost_in_rounding
+
+    @property
+    def is_hopeless(self) -> bool:
+        return self.seconds_needed > (_HOPELESS if self._chosen else 1) * self._task.clock.remaining
+
+    def _new_ledger(self, kind: str) -> Ledger:
+        instance, fit = self._task.instance, self._task.fit
+        scale = balanced_rows(instance, fit.U @ fit.V)
+        basis = None
+        if kind == "dual" and self._is_extreme:
+            scale = rows_of_one_size(instance)
+        if kind != "dual":
+            basis = aligned_basis(instance, scale, fit.U, fit.V) if kind == "aligned" else np.eye(len(scale))
+        return Ledger(instance, scale, basis, self._checker.arithmetic)
+
+    def run(self, clock: Clock) -> None:
+        """Carry on until the tree is finished or the clock expires, and submit what is proved by then."""
+        task = self._task
+        while not (self.is_finished or clock.expired):
+            self._realign()
+            if not self._chosen and self._ledger.moves_made > self._trial_length(self._ledger):
+                task.restart(12, 0.1)
+                self._realign()
+                self._choose_bound(task.clock.share(0.5))
+            if self._chosen and self._ledger.moves_made > self._next_restarts:
+                # A poor incumbent makes the tree far larger, and narrow valleys hide from the boxes' centres.
+                task.restart(12, 0.1)
+                self._next_restarts = 3 * self._ledger.moves_made
+            self._wave()
+            task.on_bound(self._ledger.bound)
+        task.submit(self._checker.conclude(self._ledger), "subspace", resumable=not self.is_finished)
+        if self.is_full:
+            task.effort.notes.append(f"The search stopped when its proof reached {MAX_PROOF_BYTES >> 20} MB.")
+
+    def _realign(self) -> None:
+        """While the tree is young, start again if the incumbent that its axes follow has been beaten."""
+        if not self._chosen and self._kinds[0] == "aligned" and self._task.fit.cost < self._aligned_at * 0.99:
+            self._ledger, self._aligned_at = self._new_ledger(self._kinds[0]), self._task.fit.cost
+            self._charged.clear()
+
+    def _trial_length(self, ledger: Ledger) -> int:
+        """How long to stay with the first bound: about as long as comparing the bounds would take."""
+        m, k = ledger.instance.shape[0], ledger.instance.rank
+        return 2 * math.comb(m, k) + 20 * _sample_width(ledger)
+
+    def _explore(self, ledger: Ledger, boxes: Boxes, level: float) -> list[Explored]:
+        margin = level * self._task.margin_at(self._eps)
+        jobs = [(boxes.take(batch), level, margin, ledger.charges) for batch in ledger.batches(len(boxes.charts))]
+        found = self._checker.crew.run(ledger, explore, jobs)
+        self._task.effort.nodes += len(boxes.charts)
+        best = min((batch.best for batch in found), key=lambda point: float(point.floor))
+        if best.floor < self._task.fit.cost / (1 + 0.1 * self._eps):
+            self._task.descend_from(_subspace_at(ledger, best))
+        self._task.effort.on_step("subspace")
+        return found
+
+    def _wave(self) -> None:
+        """Advance the boxes with the lowest bounds."""
+        ledger, level = self._ledger, self._level
+        batch_seconds = ledger.bounder.batch * _node_seconds(ledger)
+        size = ledger.bounder.batch * 2 * max(1, min(32, int(0.6 / batch_seconds)))
+        floor = ledger.open.floor
+        chosen = np.sort(np.argpartition(floor, size)[:size]) if len(floor) > size else np.arange(len(floor))
+        found: list[Explored] = []
+
+        def work(boxes: Boxes) -> list[Advance]:
+            found.extend(self._explore(ledger, boxes, level))
+            return [batch.advance for batch in found]
+
+        ledger.run_wave(chosen, level, work)
+        self._charge(np.concatenate([batch.fragile for batch in found]))
+        # Where rounding hides the gap, settle for one that it does not hide.
+        self._eps = max(self._eps, min(3 * max(batch.blur for batch in found), 10 * self._eps))
+        if any(((b.advance.upper.high - b.advance.upper.low).max(1) < 1e-14).any() for b in found):
+            self._eps *= 3
+        dimension = ledger.open.low.shape[1]
+        self.is_full = ledger.moves_made * (4 * dimension + 4 * ledger.bounder.size + 10) > MAX_PROOF_BYTES
+
+    def _charge(self, fragile: Mask) -> None:
+        """Columns that may lose rank together defeat the minorant, so prove their own sub-table once."""
+        task, instance = self._task, self._task.instance
+        fresh = {row.tobytes(): row for row in fragile[:64] if row.tobytes() not in self._charged}
+        for key, members in list(fresh.items())[:4]:
+            self._charged.add(key)
+            columns = np.flatnonzero(members)
+            if instance.rank < len(columns) < len(members) and len(self._ledger.charges.bounds) < _MOST_CHARGES:
+                part = instance.part(np.arange(instance.shape[0]), columns)
+                child = task.child(part, task.fit.U, task.fit.V[:, columns], self._eps / 3, 0.2)
+                self._prove(child)
+                if child.bound > 0:
+                    self._ledger.add_charge(Charge(columns, child.proof), self._checker.grant)
+
+    def _choose_bound(self, clock: Clock) -> None:
+        """Estimate each kind of tree from a sample of its boxes, and go on with the quickest."""
+        self._chosen, best = True, math.inf
+        order = ["dual", "axes", "aligned"] if self._is_extreme else ["axes", "aligned", "dual"]
+        # Telling one hopeless tree from another takes long, and gains nothing.
+        first, longest = self._ledger, np.clip(_HOPELESS * self._task.clock.remaining, 2e3, 1e7)
+        for kind in (kind for kind in order if kind in self._kinds):
+            ledger = first if kind == self._kinds[0] else self._new_ledger(kind)
+            if ledger.basis is not None and ledger is not first:
+                for charge in first.proof().charges:
+                    ledger.add_charge(charge, self._checker.grant)
+            seconds = self._estimate(ledger, min(best, longest), clock)
+            if seconds < best:
+                self._ledger, best = ledger, seconds
+            if best < self._trial_length(first) * _node_seconds(first):
+                break
+        self.seconds_needed = best
+
+    def _estimate(self, ledger: Ledger, to_beat: float, clock: Clock) -> float:
+        """Knuth's estimate of a tree's size, following several boxes at each depth."""
+        rng, width = np.random.default_rng(self._task.effort.seed), _sample_width(ledger)
+        boxes, weight, seconds = ledger.open, _node_seconds(ledger), 0.0
+        while len(boxes.charts):
+            if len(boxes.charts) > width:
+                weight *= len(boxes.charts) / width
+                boxes = boxes.take(rng.choice(len(boxes.charts), width, replace=False))
+            seconds += weight * len(boxes.charts)
+            if seconds > to_beat or clock.expired:
+                return math.inf
+            steps = [batch.advance for batch in self._explore(ledger, boxes, self._level)]
+            boxes = Boxes.join([step.lower for step in steps] + [step.upper for step in steps])
+        return seconds
+
+
+def _favourite(task: Task) -> str:
+    """Aligned charts pay where the good subspaces cluster round the incumbent. In small, noisy tables they do not."""
+    W, k = task.instance.W, task.instance.rank
+    if W.all() and W.size <= 200 and task.fit.cost > 0.03 * task.energy:
+        return "axes" if k == 1 else "dual"
+    return "aligned"
+
+
+def _sample_width(ledger: Ledger) -> int:
+    return int(np.clip(0.02 / _node_seconds(ledger), 16, 160))
+
+
+def _node_seconds(ledger: Ledger) -> float:
+    """A model, not a measurement, so that the same seed makes the same choices on any machine."""
+    (m, n), size = ledger.instance.shape, ledger.bounder.size
+    if ledger.basis is None:
+        return 2e-5 + 1e-7 * n * m * (size + 3 * (ledger.instance.rank == 1)) + 4e-8 * size**3
+    return 2e-5 + 2.5e-7 * n * size + 3e-9 * n * size**2 + 4e-7 * size**2 + 1e-8 * size**3
+
+
+def _subspace_at(ledger: Ledger, point: Boxes) -> Floats:
+    m, k = ledger.instance.shape[0], ledger.instance.rank
+    pivots, others = chart_rows(m, k)
+    U = np.empty((m, k))
+    U[pivots[point.charts]], U[others[point.charts]] = np.eye(k), point.low.reshape(-1, k)
+    return np.asarray((U if ledger.basis is None else ledger.basis @ U) / ledger.row_scale[:, None])

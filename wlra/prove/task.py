@@ -1,0 +1,136 @@
+"""One instance to be proved, with its best factors and its best bound so far."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from wlra.check.checker import Checker
+from wlra.check.instance import Instance
+from wlra.local import descent
+from wlra.local.descent import Fit
+from wlra.model.arrays import Floats
+from wlra.model.problem import Convention, Problem
+from wlra.model.proof import Best, Parts, Proof
+from wlra.runtime.clock import Clock
+
+# Doubles cannot prove a gap much smaller.
+FINEST_EPS = 1e-9
+
+
+@dataclass
+class Effort:
+    """What all the tasks of one solve share."""
+
+    checker: Checker
+    seed: int
+    on_step: Callable[[str], None] = lambda stage: None
+    cost_rounding: float = 0.0
+    """The relative rounding error in the first incumbent's cost, which is large at low noise."""
+    nodes: int = 0
+    notes: list[str] = field(default_factory=list)
+    resumed: list[Proof] = field(default_factory=list)
+
+
+class Task:
+    def __init__(self, instance: Instance, eps: float, clock: Clock, effort: Effort, U: Floats, V: Floats) -> None:
+        self.instance, self.eps, self.clock, self.effort = instance, max(eps, FINEST_EPS), clock, effort
+        self.fit = self.priced(U, V)
+        self.bound, self.method = 0.0, ""
+        self.on_bound: Callable[[float], None] = lambda bound: None
+        self.on_cost: Callable[[float], None] = lambda cost: None
+        """These two are told of each checked bound and each better cost, for the progress display."""
+        self._proof: Proof = Parts()
+        self._unfinished: list[Proof] = []
+        self._starts: Iterator[Fit] | None = None
+
+    def child(self, instance: Instance, U: Floats, V: Floats, eps: float | None = None, share: float = 1.0) -> "Task":
+        return Task(instance, eps or self.eps, self.clock.share(share), self.effort, U, V)
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The instance as the local search takes it."""
+        rows, columns = np.nonzero(self.instance.W)
+        numbers = self.instance.A[rows, columns], self.instance.W[rows, columns]
+        positions = rows.astype(np.int32), columns.astype(np.int32)
+        return Problem(self.instance.shape, *positions, *numbers, Convention.WEIGHTS, self.instance.rank)
+
+    @cached_property
+    def energy(self) -> float:
+        """The cost of fitting by 0."""
+        return float(np.square(self.instance.W * self.instance.A).sum())
+
+    @property
+    def level(self) -> float:
+        return self.level_at(self.eps)
+
+    def level_at(self, eps: float) -> float:
+        """The bound to aim for. The rest of eps is kept for rounding and for the steps above this one."""
+        return float(self.fit.cost / (1 + 0.9 * eps))
+
+    @property
+    def margin(self) -> float:
+        return self.margin_at(self.eps)
+
+    def margin_at(self, eps: float) -> float:
+        """How far, relative to the level, a step must hold beyond its claim, to hold under other rounding too."""
+        return max(min(eps, 0.01) / 50, FINEST_EPS / 10, self.effort.cost_rounding)
+
+    def is_closed_by(self, bound: float) -> bool:
+        return bound * (1 + 0.95 * self.eps) >= self.fit.cost
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the gap is closed, or the cost is too near rounding level for any bound."""
+        cost = self.fit.cost
+        if self.is_closed_by(self.bound) or cost <= 1e-30 * self.energy:
+            return True
+        return cost <= 1e-19 * self.energy and descent.looks_exact(self.problem, self.fit)
+
+    @property
+    def is_over(self) -> bool:
+        return self.is_settled or self.clock.expired
+
+    @property
+    def proof(self) -> Proof:
+        extra = [] if self.is_settled else [proof for proof in self._unfinished if proof is not self._proof]
+        return Best((self._proof, *extra)) if extra else self._proof
+
+    @property
+    def can_resume(self) -> bool:
+        return bool(self._unfinished) and not self.is_settled
+
+    def submit(self, proof: Proof, method: str, resumable: bool = False) -> None:
+        """Have the checker judge a proof, and keep it if it is the best, or if a later solve could carry it on."""
+        bound = self.effort.checker.grant(self.instance, proof)
+        if bound > self.bound or (resumable and bound == self.bound):
+            self.bound, self.method, self._proof = bound, method, proof
+            self.on_bound(bound)
+        if resumable:
+            self._unfinished = [proof]
+
+    def priced(self, U: Floats, V: Floats) -> Fit:
+        cost = float(np.square(self.instance.W * (self.instance.A - U @ V)).sum())
+        return Fit(U, V, cost if math.isfinite(cost) else math.inf)
+
+    def accept(self, U: Floats, V: Floats) -> None:
+        self.fit = min(self.fit, self.priced(U, V), key=lambda fit: fit.cost)
+        self.on_cost(self.fit.cost)
+
+    def descend_from(self, U: Floats) -> None:
+        fit = descent.descend(self.problem, U, self.clock)
+        self.accept(fit.U, fit.V)
+
+    def restart(self, count: int | None, share: float) -> None:
+        """Run more starts of the local search, within a share of the time left. None stands for no limit."""
+        clock = self.clock.share(share)
+        self._starts = self._starts or descent.starts(self.problem, "varpro", self.effort.seed + 1, self.clock)
+        for fit in itertools.islice(self._starts, count):
+            if fit.cost < self.fit.cost * (1 - 1e-12):
+                self.accept(fit.U, fit.V)
+            self.effort.on_step("local search")
+            if clock.expired or self.is_settled:
+                return

@@ -1,1 +1,0 @@
-"""Approximation at scale under simple weights, and points from distances. Nothing here proves a bound."""

@@ -1,1 +1,0 @@
-"""Floating-point searches. They propose factors and proof steps, and grant nothing."""

@@ -1,0 +1,53 @@
+"""The parameters that decide how hard an instance is, and what each method makes of them."""
+
+from typing import Any
+
+from wlra.algebra.method import eliminated_cost
+from wlra.algebra.table import Core
+from wlra.errors import MethodRefused
+from wlra.model.problem import Problem
+from wlra.model.settings import Settings
+from wlra.prove.planning import plan, traits
+from wlra.sketch.cases import Structure
+from wlra.sketch.naive import choose_builder
+
+
+def survey(problem: Problem, settings: Settings) -> dict[str, Any]:
+    """JSON fields. Those about structure are None for a table too large to hold dense."""
+    (m, n), k, core, chosen = problem.shape, problem.rank, Core.of(problem), plan(problem)
+    fields: dict[str, Any] = {
+        "shape": [m, n],
+        "rank": k,
+        "observed": len(problem.values),
+        "missing": m * n - len(problem.values),
+        "least_weight": float(problem.weights.min()),
+        "largest_weight": float(problem.weights.max()),
+    }
+    fields |= dict.fromkeys(["distinct_rows", "distinct_columns", "weight_rank", "sketch_case", "sketch_size"])
+    unknowns: dict[str, int | None] = {"naive": (m + n) * k}
+    unknowns |= dict.fromkeys(["eliminated", "subspace", "exact"], core.dimension) | {"kernel": None, "sketch": None}
+
+    found = traits(problem) if problem.fits_dense else None
+    if found and found.classes:  # The first kernel keeps k + 1 directions of each class.
+        unknowns["kernel"] = k * (min(found.short, found.classes * (k + 1)) - k)
+
+    def examine_structure() -> None:
+        structure = Structure.of(problem)
+        rows, columns = len(structure.row_classes), len(structure.column_classes)
+        fields.update(distinct_rows=rows, distinct_columns=columns, weight_rank=structure.rank)
+        t = structure.size(k, settings.eps, settings.sketch_size)
+        fields.update(sketch_case=structure.case.value, sketch_size=t)
+        unknowns["sketch"] = structure.unknowns(k, t)
+
+    refusals = {}
+    checks = {
+        "naive": lambda: choose_builder(problem),
+        "exact": lambda: eliminated_cost(core),
+        "sketch": examine_structure,
+    }
+    for method, check in checks.items():
+        try:
+            check()
+        except MethodRefused as refusal:
+            refusals[method] = str(refusal).split("; use ")[0]
+    return fields | {"unknowns": unknowns, "refusals": refusals, "auto": chosen.method, "reason": chosen.reason}
