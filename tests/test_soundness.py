@@ -21,13 +21,6 @@ def solve(A, W, k, **options):
     return wlra.solve(A, weights=W, rank=k, workers=1, **options)
 
 
-@pytest.fixture(scope="module", autouse=True)
-def compiled():
-    """Keep one-off compilation out of the short time limits below."""
-    for spread in (5.0, 1e9):
-        solve(*noisy(0, 4, 6, spread=spread), 1, time_limit=20)
-
-
 def task_at(A, W, U, V, seconds=60.0):
     return Task(Instance(A, W, len(V)), 1e-4, Clock(seconds), Effort(Checker(), 0), U, V)
 

@@ -8,12 +8,10 @@ of C_j is w_i^2 v_a u_i' - s_i e_a'. Leaving out s gives the Gauss-Newton matrix
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from wlra.local.balanced import Balanced
 from wlra.model.arrays import Floats, Indices
-
-compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+from wlra.runtime.compilation import compiled
 
 # A direction is lost in a column when no row keeps this share of its length along it.
 DEPENDENT = 1e-13

@@ -1,24 +1,40 @@
-"""When to stop: the time limit, and the first Ctrl-C."""
+"""When to stop: the time limit, and the first Ctrl-C or SIGTERM."""
 
 import math
 import signal
 import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+from wlra.runtime import timeline
+
+# What one poll counts for, where time is a count of work.
+POLL_SECONDS = 5e-5
+
+# While signals are caught, every new clock hears them.
+_caught: threading.Event | None = None
 
 
 class Clock:
     """Long loops poll `expired`, and hand back their best so far."""
 
     def __init__(self, seconds: float = math.inf, interrupt: threading.Event | None = None) -> None:
-        self._started = time.perf_counter()
+        self._time = timeline.current()
+        self._started, self._paused = self._time.nanoseconds(), self._time.paused_nanoseconds()
         self._seconds = seconds
-        self._interrupt = interrupt or threading.Event()
+        self._interrupt = interrupt or _caught or threading.Event()
+        self._whole: Clock | None = None
+        self.cut_short = False
+        """Whether this clock, or a stage of it, has stopped or turned away any work."""
 
     @property
     def elapsed(self) -> float:
-        return time.perf_counter() - self._started
+        return (self._time.nanoseconds() - self._started) / 1e9
+
+    @property
+    def compile_seconds(self) -> float:
+        """Spent on one-off compilation since the start, and no part of `elapsed`."""
+        return (self._time.paused_nanoseconds() - self._paused) / 1e9
 
     @property
     def remaining(self) -> float:
@@ -30,30 +46,69 @@ class Clock:
 
     @property
     def expired(self) -> bool:
-        return self.remaining == 0
+        self.spend(POLL_SECONDS)
+        return not self.affords(0.0)
+
+    def affords(self, seconds: float) -> bool:
+        """Whether to begin a step of about this length. A refusal counts as being cut short."""
+        if self.remaining > max(seconds, 0.0):
+            return True
+        clock: Clock | None = self
+        while clock:
+            clock.cut_short, clock = True, clock._whole
+        return False
+
+    def spend(self, seconds: float) -> None:
+        """Declare work, by a model of its cost and never a measurement. Only `timeline.WorkTime` heeds it."""
+        self._time.spend(seconds)
 
     def share(self, fraction: float) -> "Clock":
         """A clock for one stage, holding that fraction of the time left."""
-        return Clock(self.remaining * fraction, self._interrupt)
+        return self.limited(self.remaining * fraction)
+
+    def trial(self, fraction: float) -> "Clock":
+        """A share for a stage that will be taken up again, so that stopping it does not cut the whole short."""
+        stage = self.share(fraction)
+        stage._whole = None
+        return stage
 
     def limited(self, seconds: float) -> "Clock":
         """A clock that expires after so many seconds, or with this one."""
-        return Clock(min(seconds, self.remaining), self._interrupt)
+        stage = Clock(min(seconds, self.remaining), self._interrupt)
+        stage._whole = self
+        return stage
 
     @contextmanager
-    def catching_interrupt(self) -> Iterator[None]:
-        """Let the first Ctrl-C expire this clock; a second one raises KeyboardInterrupt as usual."""
-        ours = threading.current_thread() is threading.main_thread()
-        if not ours or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-            yield
-            return
-
-        def on_first(*_: object) -> None:
-            self._interrupt.set()
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-
-        signal.signal(signal.SIGINT, on_first)
+    def announcing_compilation(self, tell: Callable[[], None]) -> Iterator[None]:
+        self._time.on_pause.append(tell)
         try:
             yield
         finally:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+            self._time.on_pause.remove(tell)
+
+    @contextmanager
+    def catching_interrupt(self) -> Iterator[None]:
+        """Let Ctrl-C or SIGTERM expire this clock, unless the program handles them. A second Ctrl-C aborts."""
+        global _caught
+        usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        ours = [number for number, handler in usual.items() if handler is signal.default_int_handler]
+        ours += [signal.SIGTERM] * (usual[signal.SIGTERM] is signal.SIG_DFL)
+        if not ours or threading.current_thread() is not threading.main_thread():
+            yield
+            return
+
+        def on_signal(number: int, _: object) -> None:
+            self._interrupt.set()
+            # SIGTERM stays caught: `timeout` sends it to the process, and again to its group.
+            if number == signal.SIGINT:
+                signal.signal(number, signal.default_int_handler)
+
+        before, _caught = _caught, self._interrupt
+        try:
+            for number in ours:
+                signal.signal(number, on_signal)
+            yield
+        finally:
+            _caught = before
+            for number in ours:
+                signal.signal(number, usual[number])

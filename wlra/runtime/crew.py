@@ -1,7 +1,6 @@
 """Spreads the batches of a long tree over other processes. Results do not depend on who computes them."""
 
 import multiprocessing
-import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, Future
@@ -15,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from wlra.check.steps.tree import Crew, Ledger, Outcome, make_bounder
 from wlra.check.subspaces.boxes import Bounder
+from wlra.runtime.clock import Clock
 from wlra.runtime.executors import open_executor
 
 # Workers take about a second to start, so a short search never asks for them.
@@ -78,10 +78,10 @@ class ParallelCrew(Crew, ExitStack):
                 return [done[at % count][at // count] for at in range(len(jobs))]
             except BrokenExecutor:
                 self._executor, self._workers = None, 1
-        started = time.perf_counter()
+        watch = Clock()
         alone = super().run(ledger, work, jobs)
-        self._seconds_alone += time.perf_counter() - started
-        if self._seconds_alone > SECONDS_ALONE and not self._executor and self._size() > 1:
+        self._seconds_alone += watch.elapsed
+        if self._seconds_alone >= SECONDS_ALONE and not self._executor and self._size() > 1:
             self._executor = self.enter_context(open_executor(self._size() - 1))
             self._warming = self._submit(ledger, work, [jobs[:1]] * (self._size() - 1))
         return alone

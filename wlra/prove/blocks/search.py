@@ -21,6 +21,7 @@ _ROUNDS = ((0.9, 5), (3, 12), (6, 20), (12, 30), (24, 50), (48, 90), (72, 180), 
 _IDLE_ROUNDS, _LEAST_GAIN = 3, 0.002
 # The square of a lighter weight comes too near underflow.
 _LIGHTEST = 1e-100
+_CHECK_SECONDS_PER_SIZE, _STEP_SECONDS_PER_SIZE = 5e-7, 1e-7
 
 
 def prove_by_blocks(task: Task, clock: Clock) -> None:
@@ -52,7 +53,7 @@ class _Window:
         self.proof, self.bound, self.idle_rounds = Blocks(()), 0.0, 0
         self._blocks: list[Block] = []
         self._estimate: Floats | None = None
-        self._rounds, self._check_seconds_per_size = 0, 5e-7
+        self._rounds, self._check_seconds_per_size = 0, _CHECK_SECONDS_PER_SIZE
 
     @property
     def size(self) -> int:
@@ -106,6 +107,7 @@ class _Window:
         seconds = clock.remaining + 1e-9
         for step in range(1, steps + 1):
             consensus.agree()
+            clock.spend(self.size * _STEP_SECONDS_PER_SIZE)
             self._task.effort.on_step("blocks")
             if clock.expired:
                 break
@@ -117,6 +119,7 @@ class _Window:
     def _check(self, instance: Instance, cost: float) -> None:
         proof, watch = Blocks(tuple(self._blocks)), Clock()
         bound = self._task.effort.checker.grant(instance, proof)
+        watch.spend(self.size * _CHECK_SECONDS_PER_SIZE)
         self._check_seconds_per_size = max(watch.elapsed / self.size, 1e-8)
         if bound - self.bound > _LEAST_GAIN * abs(cost - self.bound):
             self.idle_rounds = 0

@@ -116,6 +116,7 @@ class SpectralSearch:
             leading = np.linalg.eigh(B @ B.T)[1][:, -k:]
             tail = B - leading @ (leading.T @ B)
             value = float(np.vdot(tail, tail) - flat @ flat)
+            clock.spend(check_seconds(*A.shape) / 4)
             task.effort.on_step("spectral")
             return -value, 2 * (G - room * tail).ravel()
 

@@ -1,12 +1,12 @@
 """Multipliers that make a quadratic on a box convex, by a barrier method on its diagonal semidefinite dual."""
 
 import numpy as np
-from numba import njit
 
 from wlra.model.arrays import Floats
+from wlra.runtime.compilation import compiled
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+@compiled
 def _factorise(matrix: Floats, shift: Floats, factor: Floats) -> bool:
     """Write the Cholesky factor of matrix + diag(shift) to `factor`, if there is one."""
     for i in range(len(shift)):
@@ -23,7 +23,7 @@ def _factorise(matrix: Floats, shift: Floats, factor: Floats) -> bool:
     return True
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+@compiled
 def _solve(factor: Floats, vector: Floats, start: int) -> None:
     """Overwrite `vector`, which is 0 before `start`, with entries `start` onward of (L L')^-1 vector."""
     size = len(vector)
@@ -38,7 +38,7 @@ def _solve(factor: Floats, vector: Floats, start: int) -> None:
             vector[t] -= factor[i, t] * vector[i]
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+@compiled
 def fill_multipliers(forms: Floats, multipliers: Floats, pull: float) -> None:
     """For each C, find m > 0 for which (1, x)' C (1, x) <= sum m (1 - x^2) is an empty or a small ellipsoid.
 

@@ -7,17 +7,17 @@ judged by the bound that the columns give on their own.
 from typing import TypeGuard
 
 import numpy as np
-from numba import njit
 
 from wlra.check.subspaces.boxes import Bounder, Boxes
 from wlra.check.subspaces.dual import DualBounder
 from wlra.model.arrays import Floats, Indices
 from wlra.model.proof import KEEP
+from wlra.runtime.compilation import compiled
 
 _EXTREME_SPREAD, _BASE_GAIN = 300.0, 0.01
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _floor(A: Floats, precision: Floats, low: Floats, high: Floats) -> float:
     """About the sum over columns, held in rows, of the least cost on the box."""
     total = 0.0
@@ -42,7 +42,7 @@ def _floor(A: Floats, precision: Floats, low: Floats, high: Floats) -> float:
     return total
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _log_cut(low: float, high: float, least: float) -> float:
     """The geometric middle of the range's longer side, where sizes below `least` count as 0."""
     far, near = (high, low) if high >= -low else (-low, -high)
@@ -50,7 +50,7 @@ def _log_cut(low: float, high: float, least: float) -> float:
     return float(np.sqrt(far * near) * np.sign(low + high + 1e-300)) if far > 4 * near else (low + high) / 2
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _choose(
     A: Floats, precision: Floats, low: Floats, high: Floats, least: Floats, level: float, rows: Indices, cuts: Floats
 ) -> None:

@@ -24,6 +24,7 @@ MAX_PROOF_BYTES = 256 * 2**20
 _MOST_CHARGES = 200
 # A tree is not worth its time if it is expected to need this many times what is left.
 _HOPELESS = 20
+_WAVE_SECONDS = 2e-3
 
 
 def bounds_available(m: int, n: int, rank: int) -> list[str]:
@@ -111,6 +112,7 @@ class SubspaceSearch:
         jobs = [(boxes.take(batch), level, margin, ledger.charges) for batch in ledger.batches(len(boxes.charts))]
         found = self._checker.crew.run(ledger, explore, jobs)
         self._task.effort.nodes += len(boxes.charts)
+        self._task.clock.spend(_WAVE_SECONDS + len(boxes.charts) * _node_seconds(ledger))
         best = min((batch.best for batch in found), key=lambda point: float(point.floor))
         if best.floor < self._task.fit.cost / (1 + 0.1 * self._eps):
             self._task.descend_from(_subspace_at(ledger, best))

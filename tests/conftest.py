@@ -1,0 +1,16 @@
+import pytest
+
+from wlra.runtime import timeline
+
+
+@pytest.fixture(scope="session", autouse=True)
+def work_time():
+    """Every time limit in the suite is a budget of work, so no outcome depends on the machine's speed or load."""
+    with timeline.using(timeline.WorkTime()) as counted:
+        yield counted
+
+
+@pytest.fixture
+def wall_time():
+    with timeline.using(timeline.WallTime()) as real:
+        yield real
