@@ -1,10 +1,14 @@
 import subprocess
 import sys
+from dataclasses import replace
+from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import sympy
 from numpy.testing import assert_array_equal
 
 from wlra.errors import InputError
@@ -93,3 +97,48 @@ def test_centring_leaves_constant_and_empty_columns_at_zero():
 def test_plain_input_loads_neither_pandas_nor_scipy():
     code = "import sys, wlra.model.inputs as i; i.as_problem([[1]], rank=1); print({'pandas','scipy'}&{*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("third", [Fraction(1, 3), sympy.Rational(1, 3)])
+@pytest.mark.parametrize("container", [list, pd.DataFrame, sympy.Matrix])
+def test_rationals_are_kept_beside_their_doubles(third, container):
+    problem = as_problem(container([[third, 2], [7, -third]]), rank=1, weights=[[0.1], [Decimal(f"1.{1:030}")]])
+    assert problem.values.tolist() == [1 / 3, 2, 7, -1 / 3]
+    assert problem.exact_values == [Fraction(1, 3), 2, 7, Fraction(-1, 3)]
+    assert problem.exact_given == [Fraction(1, 10)] * 2 + [1 + Fraction(1, 10**30)] * 2
+    assert replace(problem, values=problem.values * 3).exact_values == [1, 6, 21, -1]
+
+
+WIDE = pd.DataFrame(np.ones((2, 3)), index=["p", "q"], columns=["x", "y", "z"])
+
+
+@pytest.mark.parametrize(
+    ("weights", "expected"),
+    [
+        (Fraction(1, 2), 0.5),
+        (np.array(2.0), 2),
+        ([[1, 2, 3]], [1, 2, 3]),
+        ([1, 2, 3], [1, 2, 3]),
+        (np.array([4, 5]), [[4], [5]]),
+        ([[4], [5]], [[4], [5]]),
+        (pd.Series({"z": 3, "x": 1, "y": 2}), [1, 2, 3]),
+        (pd.Series({"z": 3, "x": 1, "y": 2}).to_frame(), [1, 2, 3]),
+        ({"q": 5, "p": 4}, [[4], [5]]),
+    ],
+)
+def test_weights_may_be_a_number_a_row_a_column_or_a_series(weights, expected):
+    assert_array_equal(as_problem(WIDE, rank=1, weights=weights).W, np.broadcast_to(expected, (2, 3)))
+
+
+def test_a_series_that_fits_both_sides_or_neither_is_refused():
+    with pytest.raises(InputError, match="rows or with the columns"):
+        as_problem(np.eye(2), rank=1, sigma=[1, 2])
+    with pytest.raises(InputError, match="labels differ"):
+        as_problem(WIDE, rank=1, sigma=pd.Series({"x": 1, "y": 2, "w": 3}))
+    with pytest.raises(InputError, match="has 4 numbers"):
+        as_problem(WIDE, rank=1, sigma=[1, 2, 3, 4])
+    assert_array_equal(as_problem(FRAME, rank=1, weights=pd.Series({"y": 2, "x": 1})).W, [[1, 2], [1, 0]])
+
+
+def test_an_infinite_value_of_weight_zero_is_missing():
+    assert as_problem([[1, 2], [2, -np.inf]], rank=1, weights=[[1, 1], [1, 0]]).values.tolist() == [1, 2, 2]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from wlra.files.instance import Instance
+    from wlra.files.instance import Loaded
     from wlra.files.layout import Layout
     from wlra.model.problem import Problem
 
@@ -65,7 +65,7 @@ def as_layout(**options: Any) -> "Layout":
     return Layout(**{name: value for name, value in options.items() if value is not None})
 
 
-def load_instance(file: Path | str, rank: int | None, **options: Any) -> "Instance":
+def load_instance(file: Path | str, rank: int | None, **options: Any) -> "Loaded":
     """Read FILE as `instance_options` describe it. With no rank, the file must hold `k`."""
     from wlra.files.instance import read_instance
 

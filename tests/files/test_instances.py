@@ -276,3 +276,28 @@ def test_centring_subtracts_means_weighted_by_the_squares():
     found = read_instance("i.npz", rank=1, center=True)
     assert_allclose(found.column_means, np.average(A, axis=0, weights=W**2))
     assert_allclose(found.problem.A, A - found.column_means)
+
+
+@pytest.mark.parametrize(
+    ("weights", "expected"),
+    [
+        ("2\n", 2),
+        ("1,2,4\n", [1, 2, 4]),
+        ("z,x,y\n4,1,2\n", [1, 2, 4]),
+        (",0\nz,4\nx,1\ny,2\n", [1, 2, 4]),
+        ("3\n5\n", [[3], [5]]),
+        ("site,w\nq,5\np,3\n", [[3], [5]]),
+    ],
+)
+def test_a_file_of_weights_may_hold_a_number_a_row_a_column_or_a_series(weights, expected):
+    found = problem(write("a.csv", VALUES), weights=write("w.csv", weights))
+    assert_array_equal(found.W, np.broadcast_to(expected, (2, 3)))
+
+
+def test_weights_may_be_a_typed_number_a_vector_or_one_column_of_the_file():
+    assert_array_equal(problem(write("a.csv", VALUES), sigma="0.5").W, np.full((2, 3), 2))
+    np.save("w.npy", W[0])
+    assert_array_equal(problem("a.csv", weights="w.npy").W, W[[0, 0]])
+    assert_array_equal(problem(write("b.csv", "x,y,w\n7,2,3\n1,4,5\n"), weights_columns="w").W, [[3, 3], [5, 5]])
+    with pytest.raises(InputError, match="cannot be paired"):
+        problem(write("c.csv", "x,y,x_err\n7,2,3\n1,4,5\n"), sigma_columns="x_err")

@@ -123,7 +123,8 @@ def _check_claim(file: IO[bytes]) -> None:
 
 
 def _table(array: Any, role: str) -> Table:
-    limits.check_shape(array.shape, getattr(array, "nnz", None))
+    shape = array.shape if role == "A" else (*array.shape, 1, 1)[: max(2, array.ndim)]
+    limits.check_shape(shape, getattr(array, "nnz", None))
     if hasattr(array, "check_format"):
         array.check_format(full_check=True)
     return as_table(array, role)
@@ -153,7 +154,7 @@ def _named_contents(names: list[str], load: Callable[[str], Any], layout: Layout
             table = replace(table, notes=(f"did not use the array {abridged(unused)}",))
         contents = Contents(table, rank=_rank(load("k")) if "k" in names else None)
         for name in weight_names:
-            contents = replace(contents, given=_table(load(name), name), convention=WEIGHT_ARRAYS[name])
+            contents = replace(contents, given=_table(load(name), WEIGHT_ARRAYS[name]), convention=WEIGHT_ARRAYS[name])
         return contents
     fitting = [name for name in weight_names if WEIGHT_ARRAYS[name] == role]
     picked = [name for name in names if name == layout.sheet] if layout.sheet else fitting or names
@@ -186,15 +187,15 @@ def narrowed(contents: Contents, layout: Layout, beside: Beside | None, like: Co
     if given and beside:
         raise InputError(f"it holds its own {contents.convention}; give --sheet A to read the values alone")
     if beside:
-        given = replace(_columns(table, weights), column_labels=None)
+        given = replace(_columns(table, list(dict.fromkeys(weights))), column_labels=None)
         contents = replace(contents, given=given, convention=beside.convention)
-    elif given and given.shape == table.shape:
+    elif given and given.shape[1] == width:
         contents = replace(contents, given=_columns(given, values))
     return replace(contents, table=_columns(table, values), width=width, used=tuple(values))
 
 
 def _columns(table: Table, columns: list[int]) -> Table:
-    if len(columns) == table.shape[1]:
+    if columns == list(range(table.shape[1])):
         return table
     shape = table.shape[0], len(columns)
     if table.column_labels:

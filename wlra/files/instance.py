@@ -3,17 +3,20 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from wlra.errors import CellError, InputError
 from wlra.files.layout import Beside, Contents, Layout
+from wlra.files.spelling import marked_numbers
 from wlra.files.tables import read_contents
 from wlra.model.arrays import Floats
 from wlra.model.centering import centered
 from wlra.model.problem import Convention, Problem
-from wlra.model.table import Entries, weighted_problem
+from wlra.model.table import Entries, Table, weighted_problem
 
 
 @dataclass(frozen=True)
-class Instance:
+class Loaded:
     problem: Problem
     notes: tuple[str, ...]
     """How each file was read."""
@@ -21,6 +24,9 @@ class Instance:
     uncentered: Problem
     column_means: Floats | None = None
     """What was subtracted from `uncentered`, on request, to give `problem`."""
+
+
+Instance = Loaded
 
 
 def read_instance(
@@ -36,12 +42,12 @@ def read_instance(
     inverse_variance_columns: str | None = None,
     weights_sheet: str | None = None,
     center: bool = False,
-) -> Instance:
+) -> Loaded:
     """Read what `wlra solve` reads. Each keyword is the option of the same name."""
     layout = layout or Layout()
     files = zip(Convention, (weights, sigma, inverse_variance), strict=True)
     listings = zip(Convention, (weights_columns, sigma_columns, inverse_variance_columns), strict=True)
-    weight_files = [(convention, Path(file)) for convention, file in files if file is not None]
+    weight_files = [(convention, Path(str(file))) for convention, file in files if file is not None]
     besides = [Beside(convention, listing) for convention, listing in listings if listing is not None]
     if len(weight_files) + len(besides) > 1:
         raise InputError("give only one of --weights, --sigma, --inverse-variance and their -columns forms")
@@ -71,10 +77,12 @@ def read_instance(
     except InputError as error:
         in_weights = isinstance(error, CellError) and error.table != "A"
         raise InputError(f"{weights_path if in_weights else path}: {error}") from None
-    return Instance(fitted, notes, contents.given is not None, problem, means)
+    return Loaded(fitted, notes, contents.given is not None, problem, means)
 
 
 def _read_weights(path: Path, layout: Layout, like: Contents, convention: Convention) -> Contents:
+    if not path.exists() and (numbers := marked_numbers([str(path)])) and "," not in str(path):
+        return Contents(Table.of(np.array([[*numbers]])))
     try:
         found = read_contents(path, layout, like=like, role=convention)
     except InputError as error:

@@ -66,13 +66,15 @@ def choose_columns(
     if not beside:
         return sorted(values), []
     weights = [position for position in weights if position not in ignored]
+    if len(weights) == 1 and not (names and any(names[at] in re.split(r"[_ .]", names[weights[0]]) for at in values)):
+        weights *= len(values)
     if len(weights) != len(values):
         shown = abridged([names[position] if names else str(position + 1) for position in values])
         raise InputError(
             f"{len(weights)} columns of {beside.convention} cannot be paired with {len(values)} of values ({shown}); "
             "choose the values with --columns"
         )
-    if names:
+    if names and len(set(weights)) > 1:
         weights = _paired_by_name([names[position] for position in values], weights, names)
     pairs = sorted(zip(values, weights, strict=True))
     return [value for value, _ in pairs], [weight for _, weight in pairs]

@@ -1,7 +1,14 @@
-"""From lists, numpy and masked arrays, pandas frames and scipy sparse matrices to a Problem."""
+"""From lists, arrays, frames and sparse matrices to a Problem.
+
+A caller who holds an object of pandas, xarray or scipy has imported its library already, so we need not.
+"""
 
 import sys
-from numbers import Integral, Real
+from collections.abc import Mapping
+from dataclasses import replace
+from decimal import Decimal
+from fractions import Fraction
+from numbers import Integral, Rational
 from typing import Any
 
 import numpy as np
@@ -9,14 +16,14 @@ import numpy as np
 from wlra.errors import CellError, InputError
 from wlra.model.arrays import Floats
 from wlra.model.problem import Convention, Problem
-from wlra.model.table import Entries, Table, weighted_problem
+from wlra.model.table import Entries, Labels, Table, weighted_problem
 
 
 def as_problem(A: Any, *, rank: int, weights: Any = None, sigma: Any = None, inverse_variance: Any = None) -> Problem:
     """Validate the inputs of a solve.
 
     NaN, None, a masked cell and a cell that a sparse matrix does not store are missing; a stored zero is observed.
-    The weights are one number or a table of A's shape. Two frames are matched by their labels.
+    The weights are one number, a row, a column, a series or a table of A's shape. Labels are matched.
     """
     offered = dict(zip(Convention, (weights, sigma, inverse_variance), strict=True))
     chosen = [convention for convention, given in offered.items() if given is not None]
@@ -26,28 +33,45 @@ def as_problem(A: Any, *, rank: int, weights: Any = None, sigma: Any = None, inv
     if not chosen:
         return weighted_problem(table, None, Convention.WEIGHTS, rank)
     convention, given = chosen[0], offered[chosen[0]]
-    if isinstance(given, Real):
-        return weighted_problem(table, Table.of(np.broadcast_to(float(given), table.shape)), convention, rank)
-    if np.ma.isMaskedArray(given) and convention is not Convention.SIGMA:
-        given = given.filled(0)
+    if convention is Convention.SIGMA and hasattr(A, "unit") and hasattr(given, "unit") and A.unit != given.unit:
+        raise CellError(f"A is in {A.unit}, but sigma is in {given.unit}; convert one of them", convention)
+    if _is(A, "xarray", "DataArray") and _is(given, "xarray", "DataArray") and set(given.dims) <= set(A.dims):
+        given = given.expand_dims([dim for dim in A.dims if dim not in given.dims]).transpose(*A.dims)
     return weighted_problem(table, as_table(given, convention), convention, rank)
 
 
 def as_table(data: Any, name: str = "A") -> Table:
-    # A caller who holds a frame or a sparse matrix has imported its library already, so we need not.
-    pandas, sparse = sys.modules.get("pandas"), sys.modules.get("scipy.sparse")
-    if sparse and sparse.issparse(data):
+    """If `name` is a Convention, one number or a series will do, and a masked weight is 0."""
+    if _is(data, "scipy.sparse", "sparray") or _is(data, "scipy.sparse", "spmatrix"):
         _check_matrix(data.shape, name)
         listed = data.tocoo()
         return Table(listed.shape, Entries(listed.row, listed.col, as_floats(listed.data, name)))
-    if pandas and isinstance(data, pandas.DataFrame):
-        return _frame_table(data, name)
-    if not isinstance(data, np.ndarray):
-        data = np.array(data, dtype=object)
-    _check_matrix(data.shape, name)
-    if np.ma.isMaskedArray(data):
-        return Table.of(np.where(np.ma.getmaskarray(data), np.nan, as_floats(np.asarray(data.filled(0)), name)))
-    return Table.of(as_floats(np.asarray(data), name))
+    if isinstance(data, list | tuple) and data and all(_is(row, "pandas", "Series") for row in data):
+        data = sys.modules["pandas"].DataFrame(data)
+    masked = 0 if name in (Convention.WEIGHTS, Convention.INVERSE_VARIANCE) else np.nan
+    if frame := _frame_columns(data):
+        return _frame_table(*frame, name, masked)
+    labels: list[Labels] = []
+    if _is(data, "xarray", "DataArray"):
+        labels = [_labels(data.indexes.get(dim)) for dim in data.dims]
+    elif _is(data, "pandas", "Series"):
+        labels, data = [_labels(data.index)], _pandas_cells(data)
+    elif isinstance(data, Mapping):
+        labels, data = [_labels(data)], list(data.values())
+    cells = _unmasked(data, masked)
+    is_series = cells.ndim == 1
+    if isinstance(name, Convention) and cells.ndim < 2 and not any(isinstance(cell, list) for cell in cells.flat[:1]):
+        cells = cells.reshape(-1, 1)
+    _check_matrix(cells.shape, name)
+    return replace(Table.of(as_floats(cells, name), *labels), rationals=_rationals(cells), is_series=is_series)
+
+
+def _is(data: Any, module: str, kind: str) -> bool:
+    return isinstance(data, getattr(sys.modules.get(module), kind, ()))
+
+
+def _labels(names: Any) -> Labels:
+    return None if names is None else tuple(map(str, names))
 
 
 def _check_matrix(shape: tuple[int, ...], name: str) -> None:
@@ -55,19 +79,62 @@ def _check_matrix(shape: tuple[int, ...], name: str) -> None:
         raise CellError(f"{name} must be a matrix, with rows of equal length, but has shape {shape}", name)
 
 
-def _frame_table(frame: Any, name: str) -> Table:
-    _check_matrix(frame.shape, name)
-    values = np.empty(frame.shape)
-    for index, (label, column) in enumerate(frame.items()):
-        if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
-            cells = column.to_numpy()
-        else:
-            cells = np.where(column.isna(), None, column.to_numpy(dtype=object))
+def _unmasked(data: Any, masked: float) -> np.ndarray:
+    """A plain array, with `masked` in place of the masked cells of numpy or astropy, in lists too."""
+    if isinstance(data, list | tuple):
+        nested = any(hasattr(item, "mask") or isinstance(item, list | tuple) for item in data)
+        return np.array([_unmasked(item, masked).tolist() for item in data] if nested else data, dtype=object)
+    if hasattr(data, "unmasked"):
+        data = np.ma.array(np.asarray(data.unmasked), mask=data.mask)
+    array = np.asanyarray(data)
+    cells, mask = np.asarray(array), np.ma.getmask(array)
+    if cells.dtype.kind not in "biufO" or not mask.any():
+        return cells
+    return np.where(mask, masked, cells if cells.dtype.kind == "f" else cells.astype(object))
+
+
+def _pandas_cells(column: Any) -> np.ndarray:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
+        return column.to_numpy()
+    return np.where(column.isna(), None, column.to_numpy(dtype=object))
+
+
+def _frame_columns(data: Any) -> tuple[list[tuple[Any, Any]], Labels] | None:
+    """The named columns and the row labels of a table of pandas, Arrow, astropy or polars."""
+    if _is(data, "pandas", "DataFrame"):
+        return [(label, _pandas_cells(column)) for label, column in data.items()], _labels(data.index)
+    for attribute in ("column_names", "colnames", "columns"):
+        if isinstance(labels := getattr(data, attribute, None), list):
+            return [(label, data[label]) for label in labels], None
+    return None
+
+
+def _frame_table(columns: list[tuple[Any, Any]], row_labels: Labels, name: str, masked: float) -> Table:
+    _check_matrix((len(columns[0][1]) if columns else 0, len(columns)), name)
+    values, rationals = [], {}
+    for index, (label, column) in enumerate(columns):
+        cells = _unmasked(column, masked)
+        if cells.ndim != 1:
+            raise CellError(f"column {label!r} of {name} must hold one number in each row", name)
         try:
-            values[:, index] = as_floats(cells, name)
+            values.append(as_floats(cells, name))
         except CellError as error:
             raise CellError(f"column {label!r} of {error}", name) from None
-    return Table.of(values, tuple(map(str, frame.index)), tuple(map(str, frame.columns)))
+        rationals |= {(row, index): number for (row, _), number in _rationals(cells[:, None]).items()}
+    table = Table.of(np.column_stack(values), row_labels, _labels(label for label, _ in columns))
+    return replace(table, rationals=rationals)
+
+
+def _rationals(cells: np.ndarray) -> dict[tuple[int, int], Fraction]:
+    """The cells that say more than their doubles do."""
+    return {
+        divmod(at, cells.shape[1]): Fraction(cell)
+        if isinstance(cell, Decimal)
+        else Fraction(int(cell.numerator), int(cell.denominator))
+        for at, cell in enumerate(cells.flat if cells.dtype.kind == "O" else ())
+        if not isinstance(cell, float) and isinstance(cell, Rational | Decimal)
+        if 0 < abs(float(cell)) < np.inf and not (abs(cell) < 2**53 and cell == int(cell))
+    }
 
 
 def as_floats(array: np.ndarray, name: str = "A") -> Floats:

@@ -1,8 +1,9 @@
 """An instance: the observed entries of A, their weights as given, and the rank."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from fractions import Fraction
 from functools import cached_property
 from numbers import Integral
 
@@ -15,6 +16,9 @@ from wlra.model.objective import PLAIN, Objective
 MAX_DENSE_CELLS = 25_000_000
 # Inside these magnitudes every squared residual, and their sum, is an ordinary double.
 LARGEST, SMALLEST = 1e140, 1e-140
+
+Rationals = dict[tuple[int, int], Fraction]
+"""By row and column, the numbers that were given as fractions or decimals and not as doubles."""
 
 
 class Convention(StrEnum):
@@ -51,6 +55,8 @@ class Problem:
     row_labels: tuple[str, ...] | None = None
     column_labels: tuple[str, ...] | None = None
     objective: Objective = PLAIN
+    rational_values: Rationals = field(default_factory=dict)
+    rational_given: Rationals = field(default_factory=dict)
 
     @classmethod
     def from_arrays(
@@ -122,7 +128,8 @@ class Problem:
         name, given, size = self.convention.value, self.given, np.abs(self.values)
         repeated = (np.diff(self.rows) == 0) & (np.diff(self.columns) == 0)
         refuse(repeated, "A", self.values, "that cell is listed twice")
-        refuse(np.isinf(size), "A", self.values, "values must be finite; use NaN or an empty cell for a missing one")
+        infinite = np.isinf(size) & (given != 0)
+        refuse(infinite, "A", self.values, "values must be finite; use NaN or an empty cell for a missing one")
         refuse(np.isnan(given), name, given, "every value of A needs one; to leave the cell out, empty it in A")
         refuse(np.isinf(given), name, given, "it must be finite")
         if self.convention is Convention.SIGMA:
@@ -131,14 +138,14 @@ class Problem:
         used = given > 0
         if not used.any():
             raise InputError("A has no observed cell")
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             weights = self.weights
             weighted = weights * size
         refuse(used & (size > LARGEST), "A", self.values, f"the limit is {LARGEST:g}; change the units")
         refuse(weights > LARGEST, name, given, f"that is a weight above the limit of {LARGEST:g}; change the units")
         refuse(used & (weights < 1e-300), name, given, "that is a weight below the limit of 1e-300; leave the cell out")
         refuse(weighted > LARGEST, "A", self.values, f"times its weight it passes {LARGEST:g}; change the units")
-        if size[used].any() and min(weighted.max(), size[used].max()) < SMALLEST:
+        if size[used].any() and min(weighted[used].max(), size[used].max()) < SMALLEST:
             raise InputError(f"every value of A, or of W * A, is below the limit of {SMALLEST:g}; change the units")
 
     @cached_property
@@ -147,6 +154,20 @@ class Problem:
         if self.convention is Convention.SIGMA:
             return 1 / self.given
         return np.sqrt(self.given) if self.convention is Convention.INVERSE_VARIANCE else self.given
+
+    @property
+    def exact_values(self) -> list[Fraction]:
+        """Each value as it was given. A double counts as the shortest decimal that gives it: 0.1 is 1/10."""
+        return self._exact(self.values, self.rational_values)
+
+    @property
+    def exact_given(self) -> list[Fraction]:
+        return self._exact(self.given, self.rational_given)
+
+    def _exact(self, doubles: Floats, rationals: Rationals) -> list[Fraction]:
+        cells = zip(self.rows.tolist(), self.columns.tolist(), doubles.tolist(), strict=True)
+        # A problem derived from this one may have other numbers in the same cells.
+        return [rationals[i, j] if float(rationals.get((i, j), "nan")) == x else Fraction(repr(x)) for i, j, x in cells]
 
     @cached_property
     def A(self) -> Floats:

@@ -1,14 +1,14 @@
 """One table of numbers with its labels, dense or sparse, and how a table of weights is matched to it."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from wlra.errors import CellError, InputError
 from wlra.model.arrays import Floats, Indices
-from wlra.model.problem import MAX_DENSE_CELLS, Convention, Problem
+from wlra.model.problem import MAX_DENSE_CELLS, Convention, Problem, Rationals
 
 Labels = tuple[str, ...] | None
 
@@ -28,6 +28,13 @@ class Table:
     column_labels: Labels = None
     notes: tuple[str, ...] = ()
     """What was taken for a title, a header or row names, and what was left out."""
+    rationals: Rationals = field(default_factory=dict)
+    is_series: bool = False
+    """It came with one dimension, so that its being a column says nothing."""
+
+    @property
+    def labels(self) -> tuple[Labels, Labels]:
+        return self.row_labels, self.column_labels
 
     @classmethod
     def of(cls, values: Floats, row_labels: Labels = None, column_labels: Labels = None) -> "Table":
@@ -82,21 +89,20 @@ class Table:
 def weighted_problem(table: Table, given: Table | None, convention: Convention, rank: int) -> Problem:
     """Pair each observed cell with its weight: by label where both tables have labels, and else by position."""
     rows, columns, values = table.observed()
-    numbers = None
+    numbers, rationals = None, {}
     if given is not None:
-        row_order = _positions(table.row_labels, given.row_labels, "row", convention)
-        column_order = _positions(table.column_labels, given.column_labels, "column", convention)
-        if given.shape != table.shape:
+        given = _turned(given, table, convention)
+        row_order, column_order = (_positions(table, given, axis, convention) for axis in (0, 1))
+        if any(theirs not in (1, ours) for ours, theirs in zip(table.shape, given.shape, strict=True)):
             sizes = [f"{m} x {n}" for m, n in (table.shape, given.shape)]
             raise CellError(f"the shapes differ: A is {sizes[0]}, but {convention} is {sizes[1]}", convention)
         if cell := given.repeated_cell():
             raise CellError(f"{convention} at {cell} is listed twice", convention)
-        numbers = given.at(
-            rows if row_order is None else row_order[rows],
-            columns if column_order is None else column_order[columns],
-            absent=np.nan if convention is Convention.SIGMA else 0.0,
-        )
-    return Problem.from_entries(
+        numbers = given.at(row_order[rows], column_order[columns], np.nan if convention is Convention.SIGMA else 0.0)
+        if given.rationals:
+            sources = {(int(i), int(j)): (row_order[i], column_order[j]) for i, j in zip(rows, columns, strict=True)}
+            rationals = {cell: given.rationals[at] for cell, at in sources.items() if at in given.rationals}
+    problem = Problem.from_entries(
         table.shape,
         rows,
         columns,
@@ -107,12 +113,40 @@ def weighted_problem(table: Table, given: Table | None, convention: Convention, 
         row_labels=table.row_labels,
         column_labels=table.column_labels,
     )
+    return replace(problem, rational_values=table.rationals, rational_given=rationals)
 
 
-def _positions(ours: Labels, theirs: Labels, side: str, convention: Convention) -> Indices | None:
-    """Where each of A's labels stands among the weights' labels, or None if the order is the same."""
+def _turned(given: Table, table: Table, convention: Convention) -> Table:
+    """Lay a series along the side of A that its labels name, or else along the one of its length."""
+    if 1 not in given.shape or isinstance(given.cells, Entries):
+        return given
+    along = int(given.shape[1] > 1)
+    length, labels = given.shape[along], given.labels[along]
+    sides = [axis for axis in (0, 1) if labels and set(labels) == set(table.labels[axis] or ())]
+    if given.is_series:
+        sides = sides or [axis for axis in (0, 1) if table.shape[axis] == length]
+        if len(sides) == 2 and length > 1:
+            raise CellError(
+                f"{length} numbers of {convention} could go with the rows or with the columns; "
+                f"give them as a 1 x {length} row or a {length} x 1 column",
+                convention,
+            )
+        if not sides:
+            m, n = table.shape
+            raise CellError(f"{convention} has {length} numbers, but A has {m} rows and {n} columns", convention)
+    if not sides or along in sides:
+        return given
+    rationals = {(j, i): number for (i, j), number in given.rationals.items()}
+    return replace(Table.of(given.cells.T, given.column_labels, given.row_labels), rationals=rationals)
+
+
+def _positions(table: Table, given: Table, axis: int, convention: Convention) -> Indices:
+    """Where each of A's rows, or columns, finds its weights."""
+    ours, theirs, side = table.labels[axis], given.labels[axis], ("row", "column")[axis]
+    if given.shape[axis] == 1 and not (theirs and isinstance(given.cells, Entries)):
+        return np.zeros(table.shape[axis], dtype=int)
     if ours is None or theirs is None or ours == theirs:
-        return None
+        return np.arange(table.shape[axis])
     only_ours, only_theirs = Counter(ours) - Counter(theirs), Counter(theirs) - Counter(ours)
     if only_ours or only_theirs:
         faults = [f"{next(iter(only_ours))!r} is only in A"] if only_ours else []
