@@ -26,7 +26,7 @@ TIMED_FAMILIES, TIMED_ROWS, TIMED_SIZE = ("blocks2", "columns2", "rank2"), 300, 
 
 
 def sketch_cost(problem: Problem, settings: Settings) -> float:
-    found = propose(problem, settings, Clock(120))
+    found = propose(problem, settings, Clock(120), solve_problem)
     return float(np.sum((problem.W * (problem.A - found.U @ found.V)) ** 2))
 
 
@@ -59,7 +59,7 @@ def plot_time(axes: Axes) -> None:
         for n in WIDTHS:
             problem = by_name(f"{family}-{TIMED_ROWS}x{n}-k1", 0).problem()
             started = time.process_time()
-            propose(problem, Settings(eps=0.25, sketch_size=TIMED_SIZE, starts=1), Clock(300))
+            propose(problem, Settings(eps=0.25, sketch_size=TIMED_SIZE, starts=1), Clock(300), solve_problem)
             seconds.append(time.process_time() - started)
         slope = np.polyfit(np.log(WIDTHS), np.log(seconds), 1)[0]
         axes.loglog(WIDTHS, seconds, "o-", label=f"{family}, slope {slope:.2f}")

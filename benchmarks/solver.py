@@ -15,7 +15,7 @@ from pathlib import Path
 from unittest import mock
 
 import wlra
-from wlra.prove import strategy
+from wlra.prove.subspace import prover
 from wlra.prove.subspace import search as subspace
 from wlra.runtime.executors import open_executor
 from wlra_reductions import generators, meb
@@ -106,7 +106,7 @@ def bounds(cap):
                 mock.patch.object(
                     subspace.SubspaceSearch, "_choose_bound", lambda self, _: vars(self).update(_chosen=1)
                 ),
-                mock.patch.object(strategy, "shrink_caps"),
+                mock.patch.object(prover, "shrink_caps"),
             ):
                 result, seconds = timed(instance, method="subspace", workers=1, time_limit=limit)
             cells.append(f"{result.nodes}, {seconds:.2g}" if result.status == "optimal" else f"> {limit:g} s")

@@ -11,8 +11,8 @@ import wlra
 from wlra.check.subspaces import ratios
 from wlra.model.inputs import as_problem
 from wlra.model.settings import Settings
-from wlra.prove import strategy
 from wlra.prove.kernel.classes import column_classes
+from wlra.prove.subspace import prover as subspace_prover
 from wlra.prove.subspace import search as subspace
 from wlra.runtime import crew
 from wlra.runtime.clock import Clock
@@ -146,7 +146,7 @@ def test_columns_that_lose_rank_together_are_charged_their_own_optimum(monkeypat
 
 
 def test_a_table_too_long_for_the_minorant_is_proved_in_strips(monkeypatch):
-    for module in (ratios, strategy):
+    for module in (ratios, subspace_prover):
         monkeypatch.setattr(module, "MAX_FORM_ENTRIES", 25 * 400)
     problem = problem_of(planted(0, 5, 1000, 1, missing=0.2), 1)
     result = solve_problem(problem, Settings(eps=0.01, workers=1))

@@ -10,6 +10,7 @@ import wlra
 from wlra.check.checker import Checker
 from wlra.check.instance import Instance
 from wlra.local.descent import Fit
+from wlra.model.methods import PROVERS
 from wlra.prove.strategy import prove
 from wlra.prove.task import Effort, Task
 from wlra.runtime.clock import Clock
@@ -70,7 +71,7 @@ def test_the_tree_finds_the_global_minimum_from_a_bad_local_one(seed, monkeypatc
             break
     assert task.fit.cost > optimum * 1.001
     with np.errstate(all="ignore"):
-        prove(task, "subspace")
+        prove(task, ["subspace"])
     assert task.bound <= optimum and task.fit.cost <= task.bound * (1 + 1e-4)
 
 
@@ -97,7 +98,7 @@ def test_no_proof_closes_on_a_target_just_above_the_optimum(instance, k, method,
     task = task_at(A, W, best.U, best.V, seconds=1.2)
     assert best.cost < task.level < best.cost * (1 + 2e-5)
     with np.errstate(all="ignore"):
-        prove(task, method)
+        prove(task, PROVERS if method == "auto" else [method])
     assert 0 < task.bound <= best.cost
 
 

@@ -14,22 +14,22 @@ from wlra.check import verify as checked
 from wlra.check.checker import Checker
 from wlra.check.fit import Price, price
 from wlra.check.root import Root
-from wlra.errors import InputError, InvalidCertificate
+from wlra.errors import InputError, InvalidCertificate, MethodRefused
 from wlra.local import descent
 from wlra.model.arrays import Floats
 from wlra.model.certificate import Certificate
-from wlra.model.problem import Problem
+from wlra.model.methods import LOCAL_SEARCHES, PROPOSERS, PROVERS
+from wlra.model.problem import MAX_DENSE_CELLS, Problem
 from wlra.model.proof import Parts, Proof
 from wlra.model.record import Progress, Proposal, Record, Status
 from wlra.model.settings import Settings
-from wlra.prove.planning import plan, refuse_if_unfit
-from wlra.prove.strategy import glance, prove
+from wlra.prove.strategy import assessments, prove
 from wlra.prove.task import Effort, Task
 from wlra.runtime.clock import Clock
 from wlra.runtime.crew import ParallelCrew, one_blas_thread
 
-_PROPOSERS = {"sketch": "wlra.sketch.method", "naive": "wlra.sketch.naive", "exact": "wlra.algebra.method"}
 _DEFAULT_STARTS = 10
+_SECONDS_AFTER_SKETCH = 1.0
 
 
 def verify_problem(problem: Problem, certificate: Certificate, exact: bool = False) -> checked.Verdict:
@@ -75,7 +75,9 @@ class _Run:
     ) -> None:
         self.clock = clock
         self._problem, self._settings, self._on_progress, self._resume = problem, settings, on_progress, resume
-        self._effort = Effort(checker, settings.seed, self._report, resumed=[resume.proof] if resume else [])
+        self._effort = Effort(
+            checker, settings.seed, self._report, resumed=[resume.proof] if resume else [], polish=settings.polish
+        )
         self._shown_bound, self._shown_cost = 0.0, math.inf
 
     def _report(self, stage: str) -> None:
@@ -86,9 +88,9 @@ class _Run:
 
     def solve(self) -> Record:
         problem, method = self._problem, self._settings.method
-        if method in ("spectral", "subspace", "kernel"):
-            refuse_if_unfit(problem, method)
-        can_prove = method not in ("als", "varpro") and (problem.fits_dense or method != "auto")
+        if method in PROVERS:
+            self._refuse_if_unfit(method)
+        can_prove = method not in LOCAL_SEARCHES and (problem.fits_dense or method != "auto")
         proposal = self._propose(can_prove)
         U, V = proposal.U, proposal.V
         priced = price(problem, U, V)
@@ -102,11 +104,17 @@ class _Run:
         bound *= 1 - max(min(self._settings.eps / 100, 1e-6), 1e-11, priced.rounding)
         status = self._status(priced, bound)
 
-        reason = "it was asked for"
-        if method == "auto" and status is Status.EXACT_FIT:
-            method, reason = "varpro", "local search fits the data exactly, so there is nothing to prove"
-        elif method == "auto":
-            method, reason = plan(problem, prover or None)
+        reason, details, notes = "it was asked for", proposal.details, [*proposal.notes, *self._effort.notes]
+        if not bound and status is not Status.EXACT_FIT:
+            notes.append(f"There is no bound above 0: {self._why_no_bound(status)}.")
+        if method == "auto":
+            tried, details = self._effort.tried, details | {"tried": list(self._effort.tried)}
+            if status is Status.EXACT_FIT:
+                method, reason = "varpro", "local search fits the data exactly, so there is nothing to prove"
+            elif prover:
+                method, reason = prover, tried.get(prover, "it gave the best bound")
+            else:
+                method, reason = "varpro", "no prover gave a bound"
         certificate = Certificate(problem.digest, problem.rank, bound, priced.cost, U, V, proof)
         return Record(
             U=U.copy(),
@@ -123,11 +131,29 @@ class _Run:
             seed=int(self._settings.seed),
             seconds=self.clock.elapsed,
             nodes=self._effort.nodes,
-            details=proposal.details,
-            notes=(*proposal.notes, *dict.fromkeys(self._effort.notes)),
+            details=details,
+            notes=tuple(dict.fromkeys(notes)),
             row_labels=problem.row_labels,
             column_labels=problem.column_labels,
         )
+
+    def _refuse_if_unfit(self, prover: str) -> None:
+        pieces = assessments(Root(self._problem).instance, [prover])
+        if pieces and not pieces[-1][prover].applies:
+            raise MethodRefused(f"{pieces[-1][prover].reason}; use the method auto")
+
+    def _why_no_bound(self, status: Status) -> str:
+        if self._settings.method in LOCAL_SEARCHES:
+            return "local search proves nothing; the method auto does"
+        if not self._problem.fits_dense:
+            return f"the provers need the dense table, which would pass {MAX_DENSE_CELLS:,} cells"
+        if self._effort.obstacles:
+            return "; ".join(dict.fromkeys(self._effort.obstacles))
+        if status is not Status.UNPROVED:
+            return "the search was stopped before it had one"
+        if not self._effort.tried:
+            return "the cells are few enough, or the cost small enough, for an exact fit to be a limit of fits"
+        return f"the bounds of {', '.join(self._effort.tried)} are too weak for this table"
 
     def _status(self, priced: Price, bound: float) -> Status:
         if priced.exact_fit:
@@ -144,9 +170,10 @@ class _Run:
     def _propose(self, will_prove: bool) -> Proposal:
         problem, settings = self._problem, self._settings
         (m, n), k = problem.shape, problem.rank
-        if settings.method in _PROPOSERS and k < min(m, n):
-            module = importlib.import_module(_PROPOSERS[settings.method])
-            proposal: Proposal = module.propose(problem, settings, self.clock)
+        if settings.method in PROPOSERS and k < min(m, n):
+            module = importlib.import_module(PROPOSERS[settings.method])
+            inner = {"solve": solve_problem} if settings.method == "sketch" else {}
+            proposal: Proposal = module.propose(problem, settings, self.clock, **inner)
             if not settings.polish:
                 return proposal
             fit = descent.descend(problem, proposal.U, self.clock)
@@ -185,10 +212,11 @@ class _Run:
 
         task.on_bound, task.on_cost = show_bound, show_cost
         if settings.method == "sketch":
-            # The sketch is for instances where a search is out of reach, so it gets only the quick bound.
-            glance(task)
+            # The sketch is for instances where a search is out of reach, so it gets only the quick bounds.
+            task.clock = self.clock.limited(_SECONDS_AFTER_SKETCH)
+            prove(task, ["spectral"], quickly=True)
         else:
-            prove(task, "auto" if settings.method in _PROPOSERS else settings.method, settings.polish)
-        if task.fit is not start and settings.method not in _PROPOSERS:
+            prove(task, [settings.method] if settings.method in PROVERS else PROVERS)
+        if task.fit is not start and settings.method not in PROPOSERS:
             U, V = task.fit.U, np.ldexp(task.fit.V, root.value_power)
         return U, V, task.proof, root.lower_bound(task.proof, self._effort.checker), task.method

@@ -40,7 +40,7 @@ def task_for(instance, seed=0, eps=1e-4):
 
 def proved(instance, **options):
     task = task_for(instance, **options)
-    blocks.prove_by_blocks(task, Clock())
+    blocks.BlockSearch(task).run(Clock())
     assert Checker().grant(instance, task.proof) == pytest.approx(task.bound, rel=1e-9, abs=0)
     return task
 
@@ -111,7 +111,7 @@ def test_an_interrupt_keeps_what_is_proved_and_stops_at_once():
             late_steps.append(stage)
 
     task.effort.on_step = on_step
-    blocks.prove_by_blocks(task, Clock(interrupt=interrupt))
+    blocks.BlockSearch(task).run(Clock(interrupt=interrupt))
     assert late_steps == ["blocks"]
     assert Checker().grant(task.instance, task.proof) == task.bound > 0
 

@@ -47,7 +47,7 @@ def test_the_best_sketched_cost_keeps_to_the_promised_loss():
 @pytest.mark.parametrize("family", FAMILIES[:3])
 def test_a_sketch_is_within_eps_and_its_bound_is_marked_as_probable(family):
     problem = structured(family, 120, 150)
-    found, best = method.propose(problem, Settings(eps=0.5), Clock()), proved(problem, 0.1)
+    found, best = method.propose(problem, Settings(eps=0.5), Clock(), solve_problem), proved(problem, 0.1)
     cost, fields = true_cost(problem, found.U, found.V), found.details
     assert best.cost < cost <= 1.5 * fields["probable_lower_bound"] <= 1.5 * best.cost
     assert fields["confidence"] == 0.9 and "verifier_lower_bound" not in fields
@@ -57,9 +57,9 @@ def test_a_sketch_is_within_eps_and_its_bound_is_marked_as_probable(family):
 def test_only_a_large_enough_gaussian_sketch_gives_a_probable_bound():
     problem = structured("blocks", 40, 40)
     for settings in (Settings(eps=0.5, sketch_size=2), Settings(eps=0.5, sketch_size=8, sketch="countsketch")):
-        assert not any("bound" in name for name in method.propose(problem, settings, Clock()).details)
+        assert not any("bound" in name for name in method.propose(problem, settings, Clock(), solve_problem).details)
     with pytest.raises(InputError, match="at least the rank"):
-        method.propose(structured("blocks", 40, 40, k=2), Settings(sketch_size=1), Clock())
+        method.propose(structured("blocks", 40, 40, k=2), Settings(sketch_size=1), Clock(), solve_problem)
 
 
 @pytest.mark.parametrize("family", ["blocks", "columns"])
@@ -67,13 +67,15 @@ def test_one_sketched_system_is_decided_alike_by_all_three_verifiers(family):
     problem, settings = structured(family, 200 if family == "blocks" else 3, 200), Settings(eps=1, sketch_size=1)
     costs = []
     for verifier in ("subspace", "algebraic", "numeric"):
-        found = method.propose(problem, settings, Clock(), verifier=verifier)
+        found = method.propose(problem, settings, Clock(), solve_problem, verifier=verifier)
         trace, cost = found.details["binary_search"], true_cost(problem, found.U, found.V)
         costs.append((max(step["cost"] for step in trace if step["answer"] == "unsat"), cost))
         assert cost <= 1.1 * costs[-1][0]
     assert max(refused for refused, _ in costs) < min(reached for _, reached in costs)
     with pytest.raises(MethodRefused, match="subspace verifier"):
-        method.propose(structured("blocks", 40, 40), Settings(sketch_size=5), Clock(), verifier="algebraic")
+        method.propose(
+            structured("blocks", 40, 40), Settings(sketch_size=5), Clock(), solve_problem, verifier="algebraic"
+        )
 
 
 def test_the_gradient_over_the_guesses_matches_differences():
@@ -86,7 +88,7 @@ def test_the_gradient_over_the_guesses_matches_differences():
 
 def test_weights_of_low_rank_get_good_factors_and_no_bound():
     problem = structured("low rank", 60, 70)
-    found = method.propose(problem, Settings(sketch_size=16, starts=2), Clock())
+    found = method.propose(problem, Settings(sketch_size=16, starts=2), Clock(), solve_problem)
     assert true_cost(problem, found.U, found.V) <= 1.15 * solve_problem(problem, Settings(method="varpro")).cost
     assert found.details == {"sketch_case": "low rank", "sketch_size": 16, "unknowns": 32}
 
@@ -126,7 +128,7 @@ def test_naive_refuses_a_large_system():
 @pytest.mark.parametrize(("propose", "family"), [(naive.propose, "rows"), *((method.propose, f) for f in FAMILIES)])
 def test_with_no_time_there_are_still_factors(propose, family):
     problem = structured(family, *((2, 2) if propose is naive.propose else (30, 30)))
-    found = propose(problem, Settings(sketch_size=5), Clock(0))
+    found = propose(problem, Settings(sketch_size=5), Clock(0), *[solve_problem] * (propose is method.propose))
     assert true_cost(problem, found.U, found.V) <= np.sum((problem.W * problem.A) ** 2)
     bound = max((value for name, value in found.details.items() if "bound" in name), default=0)
     # What the compression sets aside is known without any search, and is still reported.

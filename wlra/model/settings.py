@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 
 from wlra.errors import InputError
-
-METHODS = ("auto", "als", "varpro", "spectral", "subspace", "kernel", "sketch", "naive", "exact")
+from wlra.model.methods import METHODS
 
 
 @dataclass(frozen=True)

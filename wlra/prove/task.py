@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,7 +15,7 @@ from wlra.local import descent
 from wlra.local.descent import Fit
 from wlra.model.arrays import Floats
 from wlra.model.problem import Convention, Problem
-from wlra.model.proof import Best, Parts, Proof
+from wlra.model.proof import Best, Parts, Proof, Transposed
 from wlra.runtime.clock import Clock
 
 # Doubles cannot prove a gap much smaller.
@@ -33,6 +34,25 @@ class Effort:
     nodes: int = 0
     notes: list[str] = field(default_factory=list)
     resumed: list[Proof] = field(default_factory=list)
+    polish: bool = True
+    """Whether local search follows the factors that a prover finds."""
+    tried: dict[str, str] = field(default_factory=dict)
+    """The provers that were tried on the pieces of the table itself, in order, each with its reason."""
+    obstacles: list[str] = field(default_factory=list)
+    """What kept a prover from its work, for a solve that ends with no bound."""
+    _depth: int = 0
+
+    @contextmanager
+    def walking(self) -> Iterator[None]:
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+
+    def note_tried(self, prover: str, reason: str) -> None:
+        if self._depth == 1:
+            self.tried[prover] = reason
 
 
 class Task:
@@ -43,12 +63,23 @@ class Task:
         self.on_bound: Callable[[float], None] = lambda bound: None
         self.on_cost: Callable[[float], None] = lambda cost: None
         """These two are told of each checked bound and each better cost, for the progress display."""
+        self.provers: tuple[str, ...] = ()
+        self.is_alone = self.is_searchable = False
+        """The walk sets these three: the provers that apply, whether just one was named, and if one is exhaustive."""
         self._proof: Proof = Parts()
         self._unfinished: list[Proof] = []
         self._starts: Iterator[Fit] | None = None
 
     def child(self, instance: Instance, U: Floats, V: Floats, eps: float | None = None, share: float = 1.0) -> "Task":
         return Task(instance, eps or self.eps, self.clock.share(share), self.effort, U, V)
+
+    def transposed(self, work: Callable[["Task"], None]) -> None:
+        """Do the work on the transposed table, and keep what it finds."""
+        child = self.child(self.instance.transposed(), self.fit.V.T, self.fit.U.T)
+        child.on_bound, child.on_cost = self.on_bound, self.on_cost
+        work(child)
+        self.accept(child.fit.V.T, child.fit.U.T)
+        self.submit(Transposed(child.proof), child.method, child.can_resume)
 
     @cached_property
     def problem(self) -> Problem:

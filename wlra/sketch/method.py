@@ -1,6 +1,7 @@
 """The `sketch` method: guess a sketch (Razenshteyn, Song and Woodruff, STOC 2016)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -13,7 +14,7 @@ from polysys import Answer, Deadline, Reply
 from wlra.errors import MethodRefused
 from wlra.local.descent import starts
 from wlra.model.problem import Problem
-from wlra.model.record import Proposal
+from wlra.model.record import Proposal, Record
 from wlra.model.settings import Settings
 from wlra.runtime.clock import Clock
 from wlra.sketch.cases import Case, Structure
@@ -28,19 +29,20 @@ MAX_DECIDED_UNKNOWNS = 6
 # The compression is done in floating point, so a bound gives up this share of |W A| from its square root.
 _ROUNDING = 1e-11
 
+Solve = Callable[..., Record]
+"""`wlra.solver.solve_problem`, for the compressed instance."""
+
 
 class SubspaceVerifier:
     """Answers every question from one proved solve of the compressed instance."""
 
-    def __init__(self, compressed: Compressed, eps: float, settings: Settings, clock: Clock) -> None:
-        from wlra.solver import solve_problem  # The solver imports this module.
-
+    def __init__(self, compressed: Compressed, eps: float, settings: Settings, clock: Clock, solve: Solve) -> None:
         # The offset is known exactly, so the small instance needs less relative accuracy than the whole.
         small, offset = compressed.small, compressed.offset
         rough = next(starts(small, "varpro", settings.seed, clock)).cost
         needed = eps / 3 * (1 + (min(offset / rough, 10) if rough else 0))
         inner = replace(settings, method="auto", polish=True, eps=needed, time_limit=math.inf)
-        result = solve_problem(small, inner, within=clock)
+        result = solve(small, inner, within=clock)
         self.factors = compressed.lift(result.U, result.V)
         self._lower, self._upper = (Fraction(offset) + Fraction(part) for part in (result.lower_bound, result.cost))
 
@@ -51,7 +53,13 @@ class SubspaceVerifier:
 
 
 def propose(
-    problem: Problem, settings: Settings, clock: Clock, *, confidence: float = CONFIDENCE, verifier: str = "subspace"
+    problem: Problem,
+    settings: Settings,
+    clock: Clock,
+    solve: Solve,
+    *,
+    confidence: float = CONFIDENCE,
+    verifier: str = "subspace",
 ) -> Proposal:
     """`verifier` is subspace, or one of polysys. Weights of low rank are searched numerically whatever it is."""
     structure, k = Structure.of(problem), problem.rank
@@ -69,7 +77,7 @@ def propose(
 
     compressed, eps = compress(problem, structure, t, kind, rng), search_eps(settings.eps)
     if verifier == "subspace":
-        subspace = SubspaceVerifier(compressed, eps, settings, clock.share(0.9))
+        subspace = SubspaceVerifier(compressed, eps, settings, clock.share(0.9), solve)
         # Its answers take no time, so a run that was stopped still reports what had been refused by then.
         outcome = search_cost(problem, subspace.ask, eps, Clock())._replace(factors=subspace.factors)
     else:

@@ -4,17 +4,19 @@ from typing import Any
 
 from wlra.algebra.method import eliminated_cost
 from wlra.algebra.table import Core
+from wlra.check.root import Root
 from wlra.errors import MethodRefused
-from wlra.model.problem import Problem
+from wlra.model.problem import MAX_DENSE_CELLS, Problem
 from wlra.model.settings import Settings
-from wlra.prove.planning import plan, traits
+from wlra.prove.kernel.prover import class_count
+from wlra.prove.strategy import assessments
 from wlra.sketch.cases import Structure
 from wlra.sketch.naive import choose_builder
 
 
 def survey(problem: Problem, settings: Settings) -> dict[str, Any]:
     """JSON fields. Those about structure are None for a table too large to hold dense."""
-    (m, n), k, core, chosen = problem.shape, problem.rank, Core.of(problem), plan(problem)
+    (m, n), k, core = problem.shape, problem.rank, Core.of(problem)
     fields: dict[str, Any] = {
         "shape": [m, n],
         "rank": k,
@@ -27,9 +29,9 @@ def survey(problem: Problem, settings: Settings) -> dict[str, Any]:
     unknowns: dict[str, int | None] = {"naive": (m + n) * k}
     unknowns |= dict.fromkeys(["eliminated", "subspace", "exact"], core.dimension) | {"kernel": None, "sketch": None}
 
-    found = traits(problem) if problem.fits_dense else None
-    if found and found.classes:  # The first kernel keeps k + 1 directions of each class.
-        unknowns["kernel"] = k * (min(found.short, found.classes * (k + 1)) - k)
+    if problem.fits_dense and (classes := class_count(Root(problem).instance)):
+        # The first kernel keeps k + 1 directions of each class.
+        unknowns["kernel"] = k * max(min(m, n, classes * (k + 1)) - k, 0)
 
     def examine_structure() -> None:
         structure = Structure.of(problem)
@@ -50,4 +52,16 @@ def survey(problem: Problem, settings: Settings) -> dict[str, Any]:
             check()
         except MethodRefused as refusal:
             refusals[method] = str(refusal).split("; use ")[0]
-    return fields | {"unknowns": unknowns, "refusals": refusals, "auto": chosen.method, "reason": chosen.reason}
+    return fields | {"unknowns": unknowns, "refusals": refusals} | plan(problem)
+
+
+def plan(problem: Problem) -> dict[str, Any]:
+    """The provers that `auto` tries, in order, until one closes the gap; and those that it passes over."""
+    pieces = assessments(Root(problem).instance) if problem.fits_dense else []
+    tried = {name: found.reason for piece in pieces for name, found in piece.items() if found.applies}
+    passed = {name: found.reason for piece in pieces for name, found in piece.items() if name not in tried}
+    nothing = "the entries are few enough to be fitted exactly or in the limit, so the bound is 0"
+    if not problem.fits_dense:
+        nothing = f"the provers need the dense table, which would pass {MAX_DENSE_CELLS:,} cells"
+    first, reason = next(iter(tried.items()), ("varpro", nothing))
+    return {"auto": first, "reason": reason, "provers": tried, "passed_over": passed}

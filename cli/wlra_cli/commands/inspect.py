@@ -45,4 +45,6 @@ def command(file: Path, rank: int | None, sketch_size: int | None, eps: float, a
     for method, count in found["unknowns"].items():
         refusal = f" (refused: {found['refusals'][method]})" if method in found["refusals"] else ""
         lines.append((f"unknowns, {method}", ("-" if count is None else f"{count:,}") + refusal))
-    print_fields([*lines, ("auto", f"{found['auto']}: {found['reason']}")])
+    tried = found["provers"] or {found["auto"]: found["reason"]}
+    lines += [("then" if at else "auto", f"{name}: {reason}") for at, (name, reason) in enumerate(tried.items())]
+    print_fields([*lines, *(("not tried", f"{name}: {reason}") for name, reason in found["passed_over"].items())])

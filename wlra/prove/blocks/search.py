@@ -8,6 +8,7 @@ from wlra.model.proof import Block, Blocks, Part, Parts
 from wlra.prove.blocks.bicliques import cover
 from wlra.prove.blocks.consensus import Consensus, without_idle_lines
 from wlra.prove.blocks.windows import split
+from wlra.prove.prover import Search
 from wlra.prove.task import Task
 from wlra.runtime.clock import Clock
 
@@ -24,25 +25,37 @@ _LIGHTEST = 1e-100
 _CHECK_SECONDS_PER_SIZE, _STEP_SECONDS_PER_SIZE = 5e-7, 1e-7
 
 
-def prove_by_blocks(task: Task, clock: Clock) -> None:
-    """Raise the task's bound until the clock expires, the gap closes, or more rounds gain nothing."""
-    rng, windows = np.random.default_rng(task.effort.seed), list[_Window]()
-    # Putting the windows' proofs together takes a pass over the table.
-    clock = clock.limited(clock.remaining - 2e-8 * task.instance.W.size)
-    for rows, columns in split(task.instance.W > _LIGHTEST, task.instance.rank, rng, clock):
-        windows.append(_Window(task, rows, columns, rng))
-        windows[-1].improve(clock, MAX_WINDOW_SIZE)
-        if sum(window.size for window in windows) > MAX_PROOF_SIZE:
-            break
-    while True:
-        if sum(window.bound for window in windows) > task.bound:
-            parts = (Part(window.rows, window.columns, window.proof) for window in windows if window.bound > 0)
-            task.submit(Parts(tuple(parts)), "blocks")
-        hopeful = [window for window in windows if window.idle_rounds < _IDLE_ROUNDS]
-        if clock.expired or task.is_settled or not hopeful:
-            return
-        for window in hopeful:
-            window.improve(clock, min(MAX_WINDOW_SIZE, MAX_PROOF_SIZE // len(windows)))
+class BlockSearch(Search):
+    """Raises the task's bound until the gap closes, or more rounds gain nothing."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._rng, self._windows = task, np.random.default_rng(task.effort.seed), list[_Window]()
+        self._places = split(task.instance.W > _LIGHTEST, task.instance.rank, self._rng, task.clock)
+
+    def run(self, clock: Clock) -> None:
+        task, windows = self._task, self._windows
+        # Putting the windows' proofs together takes a pass over the table.
+        clock = clock.limited(clock.remaining - 2e-8 * task.instance.W.size)
+        while not clock.expired and sum(window.size for window in windows) <= MAX_PROOF_SIZE:
+            if (place := next(self._places, None)) is None:
+                break
+            windows.append(_Window(task, *place, self._rng))
+            windows[-1].improve(clock, MAX_WINDOW_SIZE)
+        while True:
+            if sum(window.bound for window in windows) > task.bound:
+                parts = (Part(window.rows, window.columns, window.proof) for window in windows if window.bound > 0)
+                task.submit(Parts(tuple(parts)), "blocks")
+            hopeful = [window for window in windows if window.idle_rounds < _IDLE_ROUNDS]
+            if clock.expired or task.is_settled:
+                return
+            if not hopeful:
+                self._is_finished = True
+                if not any(window.size for window in windows):
+                    side = task.instance.rank + 1
+                    task.effort.obstacles.append(f"no block of {side} x {side} cells, all observed, was found")
+                return
+            for window in hopeful:
+                window.improve(clock, min(MAX_WINDOW_SIZE, MAX_PROOF_SIZE // len(windows)))
 
 
 class _Window:
@@ -87,6 +100,8 @@ class _Window:
             return
         if not clock.interrupted:
             self._check(whole, cost)
+        if tuning.expired:  # A round that was cut short says nothing about what a whole one would gain.
+            self._rounds, self.idle_rounds = self._rounds - 1, max(self.idle_rounds - 1, 0)
 
     def _add_blocks(self, instance: Instance, costs: Floats, depth: float, most_size: float, clock: Clock) -> None:
         """Drop what earns nothing, then add blocks, mostly where the best fit is costly."""

@@ -12,6 +12,7 @@ from wlra.check.subspaces.minors import chart_rows
 from wlra.check.subspaces.ratios import forms_fit
 from wlra.model.arrays import Floats, Mask
 from wlra.model.proof import Charge
+from wlra.prove.prover import Search
 from wlra.prove.subspace.adviser import Explored, explore
 from wlra.prove.subspace.alignment import aligned_basis, balanced_rows, rows_of_one_size
 from wlra.prove.subspace.extreme import has_extreme_weights
@@ -35,7 +36,7 @@ def bounds_available(m: int, n: int, rank: int) -> list[str]:
     return minorants + (["dual"] if dual_fits(m, n, rank) else [])
 
 
-class SubspaceSearch:
+class SubspaceSearch(Search):
     def __init__(self, task: Task, prove: Callable[[Task], None]) -> None:
         """`prove` is for the sub-tables of columns that may lose rank."""
         self._task, self._prove, self._checker = task, prove, task.effort.checker
