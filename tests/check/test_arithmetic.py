@@ -1,13 +1,11 @@
-"""The enclosures, against exact rationals and against FLINT."""
+"""The enclosures, against exact rationals."""
 
 import operator
 from fractions import Fraction
 
 import numpy as np
 import pytest
-from flint import ctx
 
-from wlra.check.arithmetic.arb import ArbArray
 from wlra.check.arithmetic.ball import Ball
 from wlra.check.arithmetic.linalg import is_positive_semidefinite, tail_energy
 
@@ -16,7 +14,7 @@ exact = np.vectorize(Fraction, otypes=[object])
 
 @pytest.fixture(autouse=True)
 def quiet():
-    with np.errstate(all="ignore"), ctx.workprec(192):
+    with np.errstate(all="ignore"):
         yield
 
 
@@ -65,27 +63,19 @@ def test_enclosures_are_tight_and_notice_cancellation():
     assert third.lower() < Fraction(1, 3) < third.upper() < third.lower() + 1e-15
 
 
-@pytest.mark.parametrize("arithmetic", [Ball, ArbArray])
-def test_an_undefined_result_is_the_whole_line(arithmetic):
-    zero = arithmetic.of(np.array([0.1])) * 3.0 - arithmetic.of(np.array([0.1])) * 3.0
+def test_an_undefined_result_is_the_whole_line():
+    zero = Ball.of(np.array([0.1])) * 3.0 - Ball.of(np.array([0.1])) * 3.0
     quotient = (1.0 / zero) * 0.0
     assert quotient.lower() == -np.inf and quotient.upper() == np.inf
 
 
-def test_flint_enclosures_lie_inside_the_balls():
-    matrix = np.random.default_rng(3).standard_normal((6, 6))
-    ball, fine = (((M @ M.T) / (M.squared() + 1.0).sqrt()).sum() for M in (Ball.of(matrix), ArbArray.of(matrix)))
-    assert np.all((ball.lower() < fine.lower()) & (fine.lower() < fine.upper()) & (fine.upper() < ball.upper()))
-
-
-@pytest.mark.parametrize("arithmetic", [Ball, ArbArray])
 @pytest.mark.parametrize("seed", range(5))
-def test_semidefiniteness_is_granted_only_where_it_holds(seed, arithmetic):
+def test_semidefiniteness_is_granted_only_where_it_holds(seed):
     rng = np.random.default_rng(seed)
     factor = rng.integers(-9, 10, (6, 5)) * 2.0 ** rng.integers(-30, 30, (6, 1))
     singular = factor @ factor.T
     for change, expected in ((1e-9, True), (-(2.0**-52), False), (-1e-9, False)):
-        assert is_positive_semidefinite(arithmetic.of(singular + change * np.diag(np.diag(singular)))) == expected
+        assert is_positive_semidefinite(Ball.of(singular + change * np.diag(np.diag(singular)))) == expected
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ def assert_under_cost(Q, instance, scale, basis, U):
 def test_the_lifted_box_holds_the_minors_of_all_its_points(m, k):
     rng = np.random.default_rng(m * k)
     boxes = random_boxes(rng, m, k)
-    lifted, _ = ChartMinors(m, k).over_boxes(boxes.charts, *boxes.centred(Ball), Ball)
+    lifted, _ = ChartMinors(m, k).over_boxes(boxes.charts, *boxes.centred())
     for at, J in enumerate(lifted.mid):
         x, _, U = points_of(rng, boxes, at, m, k)
         linear = J[:, 0] + x @ J[:, 1 : 1 + x.shape[1]].T
@@ -102,8 +102,8 @@ def test_the_minorant_stays_under_the_cost_on_boxes(m, k, variant, monkeypatch):
         rng, instance, scale, basis = setting(seed, m, k)
         with monkeypatch.context() as patch:
             force(patch, rng, variant)
-            forms, boxes = ratios(instance, scale, basis, Ball), random_boxes(rng, m, k)
-            lifted, _ = ChartMinors(m, k).over_boxes(boxes.charts, *boxes.centred(Ball), Ball)
+            forms, boxes = ratios(instance, scale, basis), random_boxes(rng, m, k)
+            lifted, _ = ChartMinors(m, k).over_boxes(boxes.charts, *boxes.centred())
             Q = minorant(forms, box_regions(forms, lifted), no_charges(), 1e3).matrix.mid
         shares = [
             assert_under_cost(Q[at], instance, scale, basis, points_of(rng, boxes, at, m, k)[2]) for at in range(7)
@@ -117,7 +117,7 @@ def test_the_minorant_stays_under_the_cost_on_boxes(m, k, variant, monkeypatch):
 def test_the_minorant_stays_under_the_cost_on_caps(m, k, variant, monkeypatch):
     rng, instance, scale, basis = setting(m, m, k)
     force(monkeypatch, rng, variant)
-    forms = ratios(instance, scale, basis, Ball)
+    forms = ratios(instance, scale, basis)
     for sine in (1.0, 0.8, 0.3, 0.01):
         U = np.eye(m, k) + rng.standard_normal((600, m, k)) * sine * rng.uniform(0, 1.5, (600, 1, 1))
         p = minors(U)
@@ -131,8 +131,8 @@ def test_the_minorant_stays_under_the_cost_on_caps(m, k, variant, monkeypatch):
 def test_the_identities_for_the_minors_vanish_on_the_box(m, k):
     rng, charts = np.random.default_rng(0), ChartMinors(m, k)
     boxes = random_boxes(rng, m, k)
-    centre, half = boxes.centred(Ball)
-    lifted, scales = charts.over_boxes(boxes.charts, centre, half, Ball)
+    centre, half = boxes.centred()
+    lifted, scales = charts.over_boxes(boxes.charts, centre, half)
     form = Ball.of(rng.standard_normal(lifted.mid.shape)).symmetrised()
     added = (charts.with_relations(form, half, scales) - form).mid
     for at in (5, 6):
@@ -143,7 +143,7 @@ def test_the_identities_for_the_minors_vanish_on_the_box(m, k):
 @pytest.mark.parametrize("seed", range(4))
 def test_kappa_bounds_the_remainder_of_the_tangent(seed, monkeypatch):
     rng, instance, scale, basis = setting(2 * seed, 2, 1)
-    forms, seen, usual = ratios(instance, scale, basis, Ball), [], guesses.choose_bounds
+    forms, seen, usual = ratios(instance, scale, basis), [], guesses.choose_bounds
     monkeypatch.setattr(guesses, "choose_bounds", lambda *given: seen.append(given) or usual(*given))
     for sine in (0.1, 0.6, 0.95):
         minorant(forms, cap_region(forms, sine), no_charges(), 1.0)
@@ -162,7 +162,7 @@ def test_the_dual_quadratic_and_the_column_floors_stay_under_the_cost(m, k, spre
         rng, _, scale, _ = setting(seed, m, k)
         A, W = noisy(seed, m, 7, 0.2 * (seed % 2), spread)
         boxes = random_boxes(rng, m, k)
-        found = make_bounder(Instance(A, W, k), scale, None, Ball).quadratics(boxes, 0.0, 0.0, no_charges())
+        found = make_bounder(Instance(A, W, k), scale, None).quadratics(boxes, 0.0, 0.0, no_charges())
         for at, C in enumerate(found.matrix.mid):
             x, _, U = points_of(rng, boxes, at, m, k)
             x = np.hstack([np.ones((POINTS, 1)), x])
@@ -178,7 +178,7 @@ def test_shrinking_keeps_every_point_below_the_level(m, k, dual):
     discarded = 0
     for seed in range(3):
         rng, instance, scale, basis = setting(seed, m, k)
-        bounder, boxes = make_bounder(instance, scale, None if dual else basis, Ball), random_boxes(rng, m, k)
+        bounder, boxes = make_bounder(instance, scale, None if dual else basis), random_boxes(rng, m, k)
         for at in range(7):
             _, Z, U = points_of(rng, boxes, at, m, k)
             costs = subspace_costs(instance.A, instance.W, (U if dual else basis @ U) / scale[:, None])

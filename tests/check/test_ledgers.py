@@ -44,7 +44,7 @@ def test_a_remembered_grant_does_not_pass_to_another_instance():
 def test_a_charge_stands_in_for_its_columns_exactly_once(monkeypatch):
     instance, _, _ = unit_weights(3, 7)
     _, proof, _ = unit_weights(3, 4)
-    ledger = Ledger(instance, np.ones(3), np.eye(3), Ball)
+    ledger = Ledger(instance, np.ones(3), np.eye(3))
     ledger.add_charge(Charge(np.arange(4), proof), Checker().grant)
     usual = guesses.choose_bounds
     monkeypatch.setattr(guesses, "choose_bounds", lambda *given: usual(*given)._replace(charged=np.ones((1, 1))))
@@ -58,7 +58,7 @@ def test_a_charge_stands_in_for_its_columns_exactly_once(monkeypatch):
 
 def test_a_ledger_proves_no_more_than_its_lowest_level():
     instance, _, optimum = unit_weights(3, 5)
-    ledger, level = Ledger(instance, np.ones(3), None, Ball), 0.2 * optimum
+    ledger, level = Ledger(instance, np.ones(3), None), 0.2 * optimum
     for chosen in [np.arange(1)] + [None] * 30:
         if len(ledger.open.charts):
             ledger.run_wave(
@@ -72,9 +72,9 @@ def test_a_ledger_proves_no_more_than_its_lowest_level():
 
 def test_a_cap_proves_no_more_than_its_level_or_its_rim():
     A = np.diag([1.0, 3.0, 2.0])  # The first axis costs 13, and the second 5.
-    cap = Cap(Instance(A, np.ones((3, 3)), 1), np.ones(3), np.eye(3), 20.0, Ball)
+    cap = Cap(Instance(A, np.ones((3, 3)), 1), np.ones(3), np.eye(3), 20.0)
     assert cap.narrow(12.9, -8.0) and cap.bound == pytest.approx(4.9)
-    cap = Cap(Instance(A, np.ones((3, 3)), 1), np.ones(3), np.eye(3)[:, [1, 0, 2]], 3.0, Ball)
+    cap = Cap(Instance(A, np.ones((3, 3)), 1), np.ones(3), np.eye(3)[:, [1, 0, 2]], 3.0)
     assert cap.narrow(4.9, 1.0) and cap.bound == 3.0
 
 
@@ -135,7 +135,7 @@ def test_a_tree_is_sound_with_garbage_for_multipliers(seed, monkeypatch):
     )
     optimum = brute_force(A, W, 1)
     for basis in (None, np.eye(3)):
-        ledger = Ledger(Instance(A, W, 1), np.ones(3), basis, Ball)
+        ledger = Ledger(Instance(A, W, 1), np.ones(3), basis)
         for _ in range(16):
             ledger.run_wave(
                 np.argsort(ledger.open.floor)[:100],

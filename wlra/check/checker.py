@@ -1,35 +1,30 @@
 """Walks a proof, and grants its bound."""
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple, assert_never
+from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from wlra.check.arithmetic.ball import Ball
-from wlra.check.arithmetic.enclosure import Arithmetic
-from wlra.check.instance import Instance, floats, require, selection
-from wlra.check.steps import kernel, tree
-from wlra.check.steps.blocks import blocks_bound
-from wlra.check.steps.caps import Cap, caps_bound
-from wlra.check.steps.simplex import simplex_bound
-from wlra.check.steps.spectral import spectral_bound
+from wlra.check.instance import Instance, require
 from wlra.errors import InvalidCertificate
-from wlra.model.proof import (
-    Best,
-    Blocks,
-    Caps,
-    Group,
-    Kernel,
-    Lowered,
-    Parts,
-    Proof,
-    Simplex,
-    Spectral,
-    Transposed,
-    Tree,
-)
+from wlra.model.proof import Group, Proof
+
+if TYPE_CHECKING:
+    from wlra.check.steps.caps import Cap
+    from wlra.check.steps.tree import Ledger
+
+Outcome = TypeVar("Outcome")
+
+
+class Crew:
+    """Runs work(bounder, *job) for each job. A subclass may use other processes, and is trusted to do just that."""
+
+    def run(self, ledger: "Ledger", work: Callable[..., Outcome], jobs: list[tuple[Any, ...]]) -> list[Outcome]:
+        return [work(ledger.bounder, *job) for job in jobs]
 
 
 class _Reduction(NamedTuple):
@@ -39,16 +34,21 @@ class _Reduction(NamedTuple):
     offset: float
 
 
+def _kind(proof: Proof) -> str:
+    return type(proof).__name__.lower()
+
+
+def _module(kind: str) -> ModuleType:
+    return import_module(f"wlra.check.steps.{kind}")
+
+
 class Checker:
     """Remembers what it has granted, so that a solve checks each step once."""
 
-    def __init__(
-        self, arithmetic: Arithmetic = Ball, crew: tree.Crew | None = None, keep_ledgers: bool = False
-    ) -> None:
-        self.arithmetic, self.crew = arithmetic, crew or tree.Crew()
-        self.replayed: list[tree.Ledger] = []
+    def __init__(self, crew: Crew | None = None, keep_ledgers: bool = False) -> None:
+        self.crew, self.keeps_ledgers = crew or Crew(), keep_ledgers
+        self.replayed: list[Ledger] = []
         """With `keep_ledgers`, the state that each stored tree ends in, for a search to carry on from."""
-        self._keep_ledgers = keep_ledgers
         self._granted: WeakKeyDictionary[Proof, tuple[Instance, float]] = WeakKeyDictionary()
         self._reduced: WeakKeyDictionary[Group, _Reduction] = WeakKeyDictionary()
 
@@ -63,14 +63,19 @@ class Checker:
             return known[1]
         try:
             with np.errstate(all="ignore"):
-                bound = self._bound(instance, proof)
+                bound: float = _module(_kind(proof)).check(instance, proof, self)
             require(bound < math.inf, "the bound is not a number")
         except (InvalidCertificate, np.linalg.LinAlgError, MemoryError) as error:
-            raise InvalidCertificate(f"{type(proof).__name__.lower()} step: {error}") from None
+            raise InvalidCertificate(f"{_kind(proof)} step: {error}") from None
         self._granted[proof] = instance, max(bound, 0.0)
         return max(bound, 0.0)
 
-    def conclude(self, ledger: tree.Ledger | Cap) -> Proof:
+    def export(self, instance: Instance, proof: Proof) -> dict[str, Any]:
+        """A proof that has been granted, with every multiplier spelled out. Arrays may stand for lists."""
+        with np.errstate(all="ignore"):
+            return {"kind": _kind(proof), **_module(_kind(proof)).export(instance, proof, self)}
+
+    def conclude(self, ledger: "Ledger | Cap") -> Proof:
         """The proof that a ledger or a cap has checked so far."""
         proof = ledger.proof()
         self._granted[proof] = ledger.instance, ledger.bound
@@ -82,50 +87,6 @@ class Checker:
         known = self._reduced.get(groups[0])
         if not (known and known.instance is instance and known.other_groups == groups[1:]):
             with np.errstate(all="ignore"):
-                known = _Reduction(instance, groups[1:], *kernel.reduce(instance, groups, self.arithmetic))
+                known = _Reduction(instance, groups[1:], *_module("kernel").reduce(instance, groups))
             self._reduced[groups[0]] = known
         return known.kernel, known.offset
-
-    def _sum(self, numbers: list[float]) -> float:
-        return float(self.arithmetic.of(np.array([0.0, *numbers])).sum().lower())
-
-    def _bound(self, instance: Instance, proof: Proof) -> float:
-        match proof:
-            case Spectral():
-                return spectral_bound(instance, proof, self.arithmetic)
-            case Blocks():
-                return blocks_bound(instance, proof, self.arithmetic)
-            case Caps():
-                return caps_bound(instance, proof, self.arithmetic)
-            case Tree():
-                ledger = tree.Ledger(instance, proof.row_scale, proof.basis, self.arithmetic)
-                tree.replay(ledger, proof, self.grant, self.crew)
-                if self._keep_ledgers:
-                    self.replayed.append(ledger)
-                return ledger.bound
-            case Simplex():
-                return simplex_bound(instance, proof, self.arithmetic)
-            case Kernel():
-                smaller, offset = self.reduce(instance, proof.groups)
-                return self._sum([offset, self.grant(smaller, proof.proof)])
-            case Parts():
-                return self._sum([self.grant(*part) for part in _disjoint_parts(instance, proof)])
-            case Lowered():
-                weights = np.clip(floats(proof.ceiling, "ceiling", *instance.shape), 0.0, instance.W)
-                return self.grant(Instance(instance.A, weights, instance.rank), proof.proof)
-            case Transposed():
-                return self.grant(instance.transposed(), proof.proof)
-            case Best():
-                return max((self.grant(instance, option) for option in proof.proofs), default=0.0)
-        assert_never(proof)
-
-
-def _disjoint_parts(instance: Instance, step: Parts) -> Iterator[tuple[Instance, Proof]]:
-    m, n = instance.shape
-    used = np.zeros((m, n), dtype=bool)
-    for index, part in enumerate(step.parts):
-        rows, columns = selection(part.rows, "rows", m), selection(part.columns, "columns", n)
-        piece, cells = instance.part(rows, columns), np.ix_(rows, columns)
-        require(~used[cells] | (piece.W == 0), f"part {index} overlaps an earlier one")
-        used[cells] = True
-        yield piece, part.proof

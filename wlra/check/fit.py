@@ -1,11 +1,11 @@
 """What given factors cost, and whether they fit exactly."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wlra.check.arithmetic.ball import Ball
-from wlra.check.arithmetic.enclosure import Arithmetic
 from wlra.model.arrays import Floats, Indices
 from wlra.model.problem import Problem
 
@@ -25,28 +25,42 @@ class Price(NamedTuple):
     """How far, relatively and at most 1, arithmetic in doubles may be from the cost."""
 
 
-def price(problem: Problem, U: Floats, V: Floats, *, exact: bool = False) -> Price:
-    """In doubles; but with FLINT if asked, or where cancellation leaves fewer than three digits of the cost."""
-    rounded = _price(problem, U, V, Ball)
-    is_blurred = rounded.rounding > 1e-3 and not rounded.exact_fit
-    if exact or (is_blurred and len(problem.values) * U.shape[1] <= _MOST_EXACT_PRODUCTS):
-        from flint import ctx
-
-        from wlra.check.arithmetic.arb import ArbArray
-
-        with ctx.workprec(2400):  # Enough for any sum of doubles.
-            return _price(problem, U, V, ArbArray)._replace(rounding=rounded.rounding)
-    return rounded._replace(cost=rounded.at_most) if is_blurred else rounded
+def price(problem: Problem, U: Floats, V: Floats) -> Price:
+    """In doubles; but with exact residuals where cancellation leaves fewer than three digits of the cost."""
+    rounded = _price(problem, U, V, _rounded_residuals)
+    if rounded.rounding <= 1e-3 or rounded.exact_fit:
+        return rounded
+    if len(problem.values) * U.shape[1] <= _MOST_EXACT_PRODUCTS and np.isfinite(U).all() and np.isfinite(V).all():
+        return _price(problem, U, V, _exact_residuals)._replace(rounding=rounded.rounding)
+    return rounded._replace(cost=rounded.at_most)
 
 
-def _price(problem: Problem, U: Floats, V: Floats, arithmetic: Arithmetic) -> Price:
-    lift = arithmetic.of
-    total, misfit = lift(0.0), np.empty(len(problem.values))
+def _rounded_residuals(values: Floats, left: Floats, right: Floats) -> Ball:
+    return values - (Ball.of(left) * right).sum()
+
+
+def _exact_residuals(values: Floats, left: Floats, right: Floats) -> Ball:
+    """Each is worked out in rationals, and rounded once."""
+    from flint import fmpq
+
+    def nearest(number: Any) -> float:
+        try:
+            return int(number.p) / int(number.q)
+        except OverflowError:
+            return np.inf
+
+    exact = np.frompyfunc(lambda number: fmpq(*number.as_integer_ratio()), 1, 1)
+    residuals = exact(values) - (exact(left) * exact(right)).sum(1)
+    return Ball.of(np.array([nearest(residual) for residual in residuals])) * 1.0  # The product covers one rounding.
+
+
+def _price(problem: Problem, U: Floats, V: Floats, residuals: Callable[[Floats, Floats, Floats], Ball]) -> Price:
+    total, misfit = Ball.of(0.0), np.empty(len(problem.values))
     step, columns = max(1, 100_000 // U.shape[1]), np.ascontiguousarray(V.T)
     with np.errstate(all="ignore"):
         for start in range(0, len(misfit), step):
             chunk = slice(start, start + step)
-            residual = problem.values[chunk] - (lift(U[problem.rows[chunk]]) * columns[problem.columns[chunk]]).sum()
+            residual = residuals(problem.values[chunk], U[problem.rows[chunk]], columns[problem.columns[chunk]])
             total = total + (residual * problem.weights[chunk]).squared().sum()
             misfit[chunk] = residual.magnitude()
         at_least, at_most = (total * (1 - WEIGHT_SLACK)).lower(), (total * (1 + WEIGHT_SLACK)).upper()

@@ -2,12 +2,10 @@
 
 from typing import NamedTuple
 
-from wlra.check.arithmetic.ball import Ball
-from wlra.check.checker import Checker
+from wlra.check.checker import Checker, Crew
 from wlra.check.fit import price
 from wlra.check.instance import floats, require
 from wlra.check.root import Root, is_empty
-from wlra.check.steps.tree import Crew
 from wlra.errors import InvalidCertificate
 from wlra.model.certificate import Certificate, relative_gap
 from wlra.model.problem import Problem
@@ -23,14 +21,7 @@ class Verdict(NamedTuple):
 
 def verify(problem: Problem, certificate: Certificate, exact: bool = False, crew: Crew | None = None) -> Verdict:
     """Raises InvalidCertificate unless every claim holds. With `exact`, the arithmetic is FLINT's."""
-    if not exact:
-        return verify_with(problem, certificate, Checker(Ball, crew))
-    from flint import ctx
-
-    from wlra.check.arithmetic.arb import PRECISION, ArbArray
-
-    with ctx.workprec(PRECISION):
-        return verify_with(problem, certificate, Checker(ArbArray))
+    return verify_with(problem, certificate, Checker(crew))
 
 
 def verify_with(problem: Problem, certificate: Certificate, checker: Checker) -> Verdict:
@@ -41,7 +32,7 @@ def verify_with(problem: Problem, certificate: Certificate, checker: Checker) ->
     require(certificate.rank == problem.rank, f"data step: it is for rank {certificate.rank}, not {problem.rank}")
     (m, n), k = problem.shape, problem.rank
     U, V = floats(certificate.U, "cost step: U", m, k), floats(certificate.V, "cost step: V", k, n)
-    priced = price(problem, U, V, exact=checker.arithmetic is not Ball)
+    priced = price(problem, U, V)
     # The stated cost was computed in doubles. Only that of an exact fit may be mere rounding noise.
     tolerance = (min(2 * priced.rounding, 3e-3) + 1e-15) * priced.cost
     noise = price(problem, U, V).at_most if priced.exact_fit else 0.0

@@ -12,7 +12,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from wlra.check.steps.tree import Crew, Ledger, Outcome, make_bounder
+from wlra.check.checker import Crew, Outcome
+from wlra.check.steps.tree import Ledger, make_bounder
 from wlra.check.subspaces.boxes import Bounder
 from wlra.runtime.clock import Clock
 from wlra.runtime.executors import open_executor
@@ -98,5 +99,5 @@ class ParallelCrew(Crew, ExitStack):
     def _submit(self, ledger: Ledger, work: Callable[..., Any], shares: list[list[Any]]) -> list[Future[Any]]:
         assert self._executor is not None
         key = self._keys.setdefault(ledger, uuid.uuid4().hex)
-        recipe = ledger.instance, ledger.row_scale, ledger.basis, ledger.bounder.arithmetic
+        recipe = ledger.instance, ledger.row_scale, ledger.basis
         return [self._executor.submit(_run_share, key, recipe, work, share) for share in shares]

@@ -1,12 +1,13 @@
 """Midpoint-radius arithmetic in doubles. The error terms are derived in docs/proofs.md."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from wlra.check.arithmetic.enclosure import Enclosure, Operand
 from wlra.model.arrays import Floats
+
+Operand: TypeAlias = "Ball | Floats | float"
 
 ULP = 2.0**-52  # Twice the unit roundoff.
 TINY = 2.0**-960  # More than all that one operation can lose to underflow.
@@ -34,8 +35,14 @@ def _row_sums(array: Floats, axis: int) -> Floats:
     return array @ np.ones(array.shape[-1]) if axis == -1 else array.sum(axis)
 
 
-class Ball(Enclosure):
-    """`radius` is None where the midpoints are exact."""
+class Ball:
+    """An array of intervals. Each operation encloses the real result for all values that its operands enclose.
+
+    Floats count as exact, and `radius` is None where the midpoints are. Overflow and undefined results give the whole
+    line: `upper` is inf and `lower` is -inf, never NaN.
+    """
+
+    __array_ufunc__ = None  # Makes `array * ball` call our reflected operators.
 
     def __init__(self, mid: Floats, radius: Floats | None = None) -> None:
         self._mid, self.radius = mid, radius
@@ -52,6 +59,7 @@ class Ball(Enclosure):
 
     @property
     def mid(self) -> Floats:
+        """An approximation, fit only for choosing multipliers."""
         return self._mid
 
     def _reach(self) -> Any:
@@ -71,16 +79,20 @@ class Ball(Enclosure):
         return size
 
     def magnitude(self) -> Floats:
+        """An upper bound on the absolute value."""
         return np.fmin(self._size() if self.radius is None else _padded(self._size()), np.inf)
 
     def norm1(self) -> Floats:
+        """An upper bound on the 1-norm along the last axis."""
         return np.fmin(_padded(_row_sums(self._size(), -1), self._mid.shape[-1]), np.inf)
 
     def norm2(self) -> Floats:
+        """An upper bound on the 2-norm along the last axis."""
         size = self._size()
         return np.fmin(_padded(np.sqrt(_padded(_row_sums(size * size, -1), size.shape[-1]))), np.inf)
 
     def rearranged(self, move: Callable[[Any], Any]) -> "Ball":
+        """Apply an array function that only copies entries or fills in zeros."""
         return Ball(move(self._mid), None if self.radius is None else move(self.radius))
 
     def __neg__(self) -> "Ball":
@@ -141,7 +153,56 @@ class Ball(Enclosure):
         return _rounded(mid, _padded(radius, terms))
 
     def sqrt(self) -> "Ball":
+        """The root of the nonnegative values enclosed."""
         root = np.sqrt(np.maximum(self._mid, 0.0))
         if self.radius is None:
             return _rounded(root)
         return _rounded(root, np.fmin(self.radius / root, np.sqrt(self.radius)))
+
+    def __radd__(self, other: Operand) -> "Ball":
+        return self + other
+
+    def __rsub__(self, other: Operand) -> "Ball":
+        return Ball.of(other) - self
+
+    def __rmul__(self, other: Operand) -> "Ball":
+        return self * other
+
+    def __rtruediv__(self, other: Operand) -> "Ball":
+        return Ball.of(other) / self
+
+    def __rmatmul__(self, other: Operand) -> "Ball":
+        return Ball.of(other) @ self
+
+    def __getitem__(self, index: Any) -> "Ball":
+        return self.rearranged(lambda array: array[index])
+
+    def reshape(self, *shape: int) -> "Ball":
+        return self.rearranged(lambda array: array.reshape(shape))
+
+    @property
+    def T(self) -> "Ball":
+        """Swap the last two axes."""
+        return self.rearranged(lambda array: array.swapaxes(-1, -2))
+
+    def diagonal(self) -> "Ball":
+        return self.rearranged(lambda array: array.diagonal(axis1=-2, axis2=-1))
+
+    def placed(self, size: int, rows: Any, columns: Any) -> "Ball":
+        """Square matrices of zeros, with the last axis of this array written to distinct (rows, columns)."""
+
+        def place(array: Any) -> Any:
+            matrices = np.zeros((*array.shape[:-1], size, size), array.dtype)
+            matrices[..., rows, columns] = array
+            return matrices
+
+        return self.rearranged(place)
+
+    def as_diagonal(self, size: int) -> "Ball":
+        return self.placed(size, np.arange(size), np.arange(size))
+
+    def symmetrised(self) -> "Ball":
+        return (self + self.T) * 0.5
+
+    def squared(self) -> "Ball":
+        return self * self

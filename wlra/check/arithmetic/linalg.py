@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wlra.check.arithmetic.enclosure import Enclosure
+from wlra.check.arithmetic.ball import Ball
 from wlra.model.arrays import Floats, Mask
 
 
@@ -17,13 +17,13 @@ def guess_cholesky(matrices: Floats) -> Floats:
     return np.where(np.isfinite(factors).all((-2, -1), keepdims=True), factors, np.eye(matrices.shape[-1]))
 
 
-def gershgorin(matrices: Enclosure, size: int) -> Floats:
+def gershgorin(matrices: Ball, size: int) -> Floats:
     """A lower bound on the eigenvalues of each enclosed symmetric matrix."""
-    off_diagonal = matrices.of(np.where(np.eye(size, dtype=bool), 0.0, matrices.magnitude()))
+    off_diagonal = Ball.of(np.where(np.eye(size, dtype=bool), 0.0, matrices.magnitude()))
     return np.asarray((matrices.diagonal() - off_diagonal.norm1()).lower().min(-1))
 
 
-def is_positive_semidefinite(matrices: Enclosure) -> Mask:
+def is_positive_semidefinite(matrices: Ball) -> Mask:
     """True only where the enclosed symmetric matrix is: it equals L L' plus a diagonally dominant rest."""
     diagonal = matrices.diagonal().mid
     size = diagonal.shape[-1]
@@ -31,17 +31,17 @@ def is_positive_semidefinite(matrices: Enclosure) -> Mask:
     scaled = matrices * scale[..., None] * scale[..., None, :]
     middle = scaled.mid
     shift = 2 * (scaled - middle).norm1() + 4 * size * (size + 4) * 2.0**-52
-    factor = matrices.of(guess_cholesky(middle - shift[..., None] * np.eye(size)))
+    factor = Ball.of(guess_cholesky(middle - shift[..., None] * np.eye(size)))
     return gershgorin(scaled - factor @ factor.T, size) >= 0
 
 
-def distortion(matrix: Enclosure) -> float:
+def distortion(matrix: Ball) -> float:
     """A bound on the spectral norm of M'M - I."""
     gram = matrix.T @ matrix
     return float((gram - np.eye(gram.mid.shape[0])).norm1().max())
 
 
-def frobenius_squared(matrix: Enclosure) -> Enclosure:
+def frobenius_squared(matrix: Ball) -> Ball:
     return matrix.squared().sum().sum()
 
 
@@ -54,27 +54,26 @@ def _guess_singular_vectors(matrix: Floats, rank: int) -> Floats:
     return np.linalg.svd(np.linalg.qr(matrix.T, mode="r"))[2]
 
 
-def tail_energy(matrix: Enclosure, rank: int) -> float:
+def tail_energy(matrix: Ball, rank: int) -> float:
     """A lower bound on the sum of squared singular values after the first `rank`.
 
     It never subtracts the head from the total, so it keeps its relative accuracy at low noise, and allows ties.
     """
-    lift = matrix.of
     middle = matrix.mid
     if middle.shape[0] > middle.shape[1]:
         matrix, middle = matrix.T, middle.T
     size = len(middle)
     if rank >= size or not np.isfinite(middle).all():
         return 0.0
-    basis = lift(_guess_singular_vectors(middle, rank))
+    basis = Ball.of(_guess_singular_vectors(middle, rank))
     rotated = basis @ matrix
-    point = lift(rotated.mid)
-    slip = lift((rotated - point).norm2()).norm2()
+    point = Ball.of(rotated.mid)
+    slip = Ball.of((rotated - point).norm2()).norm2()
     gram = point @ point.T
     lengths = np.sqrt(gram.diagonal().mid)
     scale = np.maximum(lengths, max(lengths[rank], 1e-300))
-    coupling = lift(np.where(np.eye(size, dtype=bool), 0.0, gram.magnitude())) / scale
+    coupling = Ball.of(np.where(np.eye(size, dtype=bool), 0.0, gram.magnitude())) / scale
     diagonal = np.sort((gram.diagonal() - coupling.sum() * scale).lower())
-    tail = max(float(lift(diagonal[: size - rank]).sum().lower()), 0.0)
-    root = max(float((lift(tail).sqrt() - slip).lower()), 0.0)
-    return max(float((lift(root).squared() / (lift(distortion(basis)) + 1.0)).lower()), 0.0)
+    tail = max(float(Ball.of(diagonal[: size - rank]).sum().lower()), 0.0)
+    root = max(float((Ball.of(tail).sqrt() - slip).lower()), 0.0)
+    return max(float((Ball.of(root).squared() / (Ball.of(distortion(basis)) + 1.0)).lower()), 0.0)

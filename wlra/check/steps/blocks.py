@@ -2,21 +2,22 @@
 
 import numpy as np
 
-from wlra.check.arithmetic.enclosure import Arithmetic
+from wlra.check.arithmetic.ball import Ball
 from wlra.check.arithmetic.linalg import frobenius_squared, tail_energy
+from wlra.check.checker import Checker
 from wlra.check.instance import Instance, floats, positives, require, selection
 from wlra.model.proof import Blocks
 
 
-def blocks_bound(instance: Instance, step: Blocks, arithmetic: Arithmetic) -> float:
+def check(instance: Instance, step: Blocks, checker: Checker) -> float:
     m, n = instance.shape
     # For each cell: at least the squared weight handed out, and the ends of an interval around the net pull.
     used, low, high = np.zeros((m, n)), np.zeros((m, n)), np.zeros((m, n))
-    covered, total = np.zeros((m, n), dtype=bool), arithmetic.of(0.0)
+    covered, total = np.zeros((m, n), dtype=bool), Ball.of(0.0)
     for block in step.blocks:
         rows, columns = selection(block.rows, "rows", m), selection(block.columns, "columns", n)
         row_scale = positives(block.row_scale, "row_scale", len(rows))
-        root = arithmetic.of(row_scale[:, None]) * positives(block.column_scale, "column_scale", len(columns))
+        root = Ball.of(row_scale[:, None]) * positives(block.column_scale, "column_scale", len(columns))
         cells = np.ix_(rows, columns)
         used[cells], covered[cells] = (root.squared() + used[cells]).upper(), True
         target = root * instance.A[cells]
@@ -24,9 +25,9 @@ def blocks_bound(instance: Instance, step: Blocks, arithmetic: Arithmetic) -> fl
             shift = floats(block.shift, "shift", len(rows), len(columns))
             pull = root * shift
             low[cells], high[cells] = (pull + low[cells]).lower(), (pull + high[cells]).upper()
-            target, total = target + shift, total - frobenius_squared(arithmetic.of(shift))
+            target, total = target + shift, total - frobenius_squared(Ball.of(shift))
         total = total + tail_energy(target, instance.rank)
-    spare = (arithmetic.of(instance.W[covered]).squared() - used[covered]).lower()
+    spare = (Ball.of(instance.W[covered]).squared() - used[covered]).lower()
     require(spare > 0, "the blocks must leave each of their cells some weight")
-    net_pull = arithmetic.of(np.maximum(high[covered], -low[covered]))
+    net_pull = Ball.of(np.maximum(high[covered], -low[covered]))
     return float((total - (net_pull.squared() / spare).sum()).lower())

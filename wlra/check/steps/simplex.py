@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from wlra.check.arithmetic.enclosure import Arithmetic
+from wlra.check.arithmetic.ball import Ball
 from wlra.check.arithmetic.linalg import frobenius_squared, is_positive_semidefinite
+from wlra.check.checker import Checker
 from wlra.check.instance import Instance, floats, integers, require
 from wlra.model.arrays import Floats
 from wlra.model.proof import Simplex
@@ -32,8 +33,8 @@ def corner_shares(classes: int, rank: int) -> Floats:
     return np.stack([first, 1 - first], 2)
 
 
-def simplex_bound(instance: Instance, step: Simplex, arithmetic: Arithmetic) -> float:
-    lift, (m, n), k = arithmetic.of, instance.shape, instance.rank
+def check(instance: Instance, step: Simplex, checker: Checker) -> float:
+    (m, n), k = instance.shape, instance.rank
     require(k < m <= MAX_ORDER // k and (instance.W > 0).all(), "it needs a short side and positive weights")
     _, first_rows, classes = np.unique(integers(step.classes, "classes", 0, m, m), True, True)
     require(instance.W[first_rows][classes] == instance.W, "rows of one class have different weights")
@@ -46,17 +47,19 @@ def simplex_bound(instance: Instance, step: Simplex, arithmetic: Arithmetic) -> 
     multipliers = floats(step.multipliers, "multipliers", len(cells), count, k, k)
     spreads = floats(step.spreads, "spreads", len(cells), m, None)
 
-    weighted = lift(instance.W) * instance.A
-    b, g, total = weighted * instance.W, lift(instance.W[first_rows]).squared(), frobenius_squared(weighted)
+    weighted = Ball.of(instance.W) * instance.A
+    b, g, total = weighted * instance.W, Ball.of(instance.W[first_rows]).squared(), frobenius_squared(weighted)
     # Entry (l m + i) of vec U is row i of column l.
     column, row = np.divmod(np.arange(k * m), m)
     same_column, same_row = (np.equal.outer(index, index).astype(float) for index in (column, row))
     batch = max(1, 100_000 // (len(corners) * k * m * max(k * m, n)))
     for start in range(0, len(cells), batch):
         chunk = slice(start, start + batch)
-        M, F = lift(multipliers[chunk]).symmetrised(), lift(spreads[chunk])
-        shares = (lift(np.stack(cells[chunk])) @ corners.reshape(len(corners), -1)).reshape(-1, len(corners), k, count)
-        slope = lift(1 / shares.mid.mean(1, keepdims=True))
+        M, F = Ball.of(multipliers[chunk]).symmetrised(), Ball.of(spreads[chunk])
+        shares = (Ball.of(np.stack(cells[chunk])) @ corners.reshape(len(corners), -1)).reshape(
+            -1, len(corners), k, count
+        )
+        slope = Ball.of(1 / shares.mid.mean(1, keepdims=True))
         under_reciprocal = slope * (2.0 - slope * shares)
         apart = (F @ F.T)[:, None, None] * np.equal.outer(classes, classes) * under_reciprocal[..., classes, None]
         gain = (b / (shares[..., None, :] @ g)) @ b.T - apart

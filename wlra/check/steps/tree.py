@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from math import comb
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from wlra.check.arithmetic.enclosure import Arithmetic
+from wlra.check.checker import Checker, Crew
 from wlra.check.instance import Instance, floats, integers, require, selection
 from wlra.check.subspaces.aligned import AlignedBounder
 from wlra.check.subspaces.boxes import Bounder, Boxes, Quadratics, Reach, confine
@@ -18,16 +18,15 @@ from wlra.model.proof import GRID, KEEP, PRUNE, Charge, Moves, Proof, Tree, Wave
 
 MAX_CHARTS = 5000
 _UNJUSTIFIED = "a box is pruned, shrunk or bounded by more than can be shown"
-Outcome = TypeVar("Outcome")
 
 
-def make_bounder(instance: Instance, row_scale: Floats, basis: Floats | None, arithmetic: Arithmetic) -> Bounder:
+def make_bounder(instance: Instance, row_scale: Floats, basis: Floats | None) -> Bounder:
     m = instance.shape[0]
     require(instance.rank < m <= MAX_CHARTS and comb(m, instance.rank) <= MAX_CHARTS, "there are too many charts")
     if basis is None:
         require(dual_fits(*instance.shape, instance.rank), "the instance is too large for the dual bounds")
-        return DualBounder(instance, row_scale, arithmetic)
-    return AlignedBounder(instance, row_scale, basis, arithmetic)
+        return DualBounder(instance, row_scale)
+    return AlignedBounder(instance, row_scale, basis)
 
 
 class Adviser(Protocol):
@@ -103,10 +102,10 @@ def _apply(boxes: Boxes, level: float, moves: Moves) -> Advance:
 class Ledger:
     """Every subspace lies in an open box, or costs at least `level`."""
 
-    def __init__(self, instance: Instance, row_scale: Floats, basis: Floats | None, arithmetic: Arithmetic) -> None:
+    def __init__(self, instance: Instance, row_scale: Floats, basis: Floats | None) -> None:
         (m, n), k = instance.shape, instance.rank
         self.instance, self.row_scale, self.basis = instance, row_scale, basis
-        self.bounder = make_bounder(instance, row_scale, basis, arithmetic)
+        self.bounder = make_bounder(instance, row_scale, basis)
         ones = np.ones((comb(m, k), (m - k) * k))
         self.open = Boxes(np.arange(len(ones)), -ones, ones, np.zeros(len(ones)))
         self.level = np.inf
@@ -147,11 +146,12 @@ class Ledger:
         self._waves.append(Wave(level, chosen.astype(np.int32), len(self._charge_steps), moves))
 
 
-class Crew:
-    """Runs work(bounder, *job) for each job. A subclass may use other processes, and is trusted to do just that."""
-
-    def run(self, ledger: Ledger, work: Callable[..., Outcome], jobs: list[tuple[Any, ...]]) -> list[Outcome]:
-        return [work(ledger.bounder, *job) for job in jobs]
+def check(instance: Instance, step: Tree, checker: Checker) -> float:
+    ledger = Ledger(instance, step.row_scale, step.basis)
+    replay(ledger, step, checker.grant, checker.crew)
+    if checker.keeps_ledgers:
+        checker.replayed.append(ledger)
+    return ledger.bound
 
 
 def replay(ledger: Ledger, step: Tree, grant: Callable[[Instance, Proof], float], crew: Crew) -> None:

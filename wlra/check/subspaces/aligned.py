@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wlra.check.arithmetic.enclosure import Arithmetic
+from wlra.check.arithmetic.ball import Ball
 from wlra.check.instance import Instance
 from wlra.check.subspaces.boxes import Bounder, Boxes, Quadratics
 from wlra.check.subspaces.minorant import Charges, minorant
@@ -13,22 +13,21 @@ from wlra.model.arrays import Floats
 
 
 class AlignedBounder(Bounder):
-    def __init__(self, instance: Instance, row_scale: Floats, basis: Floats, arithmetic: Arithmetic) -> None:
-        self.arithmetic = arithmetic
-        self.forms = ratios(instance, row_scale, basis, arithmetic)
+    def __init__(self, instance: Instance, row_scale: Floats, basis: Floats) -> None:
+        self.forms = ratios(instance, row_scale, basis)
         self._minors = ChartMinors(instance.shape[0], instance.rank)
         self.size = self.forms.size
         self.batch = max(1, 40_000 // (self.size * max(self.size, self.forms.columns)))
 
     def quadratics(self, boxes: Boxes, level: float, margin: float, charges: Charges) -> Quadratics:
-        centre, half = boxes.centred(self.arithmetic)
-        lifted, scales = self._minors.over_boxes(boxes.charts, centre, half, self.arithmetic)
+        centre, half = boxes.centred()
+        lifted, scales = self._minors.over_boxes(boxes.charts, centre, half)
         regions = box_regions(self.forms, lifted)
         under = minorant(self.forms, regions, charges, level)
         form = lifted.T @ (under.matrix - (level + margin) * np.eye(self.size)) @ lifted
         return Quadratics(
             self._minors.with_relations(form, half, scales),
-            self.arithmetic.of(regions.shortest).squared().lower(),
+            Ball.of(regions.shortest).squared().lower(),
             np.zeros(len(centre)),
             under.centre_cost,
             np.sqrt(np.square(regions.frame[:, :, 1 : centre.shape[1] + 1]).sum(1)),

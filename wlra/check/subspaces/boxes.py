@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wlra.check.arithmetic.enclosure import Arithmetic, Enclosure
+from wlra.check.arithmetic.ball import Ball
 from wlra.check.arithmetic.linalg import gershgorin, guess_cholesky
 from wlra.check.subspaces.guesses import finite
 from wlra.check.subspaces.minorant import Charges
@@ -28,10 +28,10 @@ class Boxes(NamedTuple):
     def join(parts: "list[Boxes]") -> "Boxes":
         return Boxes._make(np.concatenate(field) for field in zip(*parts, strict=True))
 
-    def centred(self, arithmetic: Arithmetic) -> tuple[Floats, Floats]:
+    def centred(self) -> tuple[Floats, Floats]:
         """A centre, and half-widths that reach both ends."""
         centre = (self.low + self.high) / 2
-        exact = arithmetic.of(centre)
+        exact = Ball.of(centre)
         return centre, np.maximum((self.high - exact).upper(), (exact - self.low).upper())
 
 
@@ -42,7 +42,7 @@ class Quadratics:
     (cost - level) s >= (1, x, w)' matrix (1, x, w).
     """
 
-    matrix: Enclosure
+    matrix: Ball
     least_scale: Floats
     floor: Floats
     """A separate bound on each box."""
@@ -56,7 +56,6 @@ class Quadratics:
 class Bounder(ABC):
     """A way to put a quadratic under the cost."""
 
-    arithmetic: Arithmetic
     batch: int
     """How many boxes to bound at once, so that the arrays stay in the cache."""
     size: int
@@ -78,26 +77,25 @@ class Reach(NamedTuple):
 def confine(boxes: Boxes, quadratics: Quadratics, level: float, multipliers: Floats) -> Reach:
     """Make each quadratic convex with multipliers >= 0 for 1 - x_i^2 >= 0, and enclose where it is negative."""
     form = quadratics.matrix
-    lift = form.of
     count, size = len(multipliers), multipliers.shape[1] + 1
-    centre, half = boxes.centred(type(form))
+    centre, half = boxes.centred()
     dimension = centre.shape[1]
-    convex = form + form.join([-lift(multipliers).sum()[:, None], multipliers], 1).as_diagonal(size)
+    convex = form + Ball.join([-Ball.of(multipliers).sum()[:, None], multipliers], 1).as_diagonal(size)
 
     middle = finite(convex.mid)
     axes = finite(np.linalg.inv(guess_cholesky(middle[:, 1:, 1:])).swapaxes(1, 2))
     frame = np.zeros((count, size, size))
     frame[:, 0, 0], frame[:, 1:, 1:] = 1.0, axes
     frame[:, 1:, :1] = finite(-axes @ (axes.swapaxes(1, 2) @ middle[:, 1:, :1]))
-    framed = lift(frame).T @ convex @ frame
+    framed = Ball.of(frame).T @ convex @ frame
     curvature = gershgorin(framed[:, 1:, 1:], size - 1)
-    slope = lift(framed[:, 0, 1:].norm2())
+    slope = Ball.of(framed[:, 0, 1:].norm2())
     deficit = np.where(curvature > 0, (slope.squared() / curvature - framed[:, 0, 0]).upper(), np.inf)
 
-    shortfall = lift(np.maximum(deficit, 0.0))
+    shortfall = Ball.of(np.maximum(deficit, 0.0))
     radius = slope / curvature + (shortfall / curvature).sqrt()
-    sway = radius[:, None] * lift(axes[:, :dimension]).norm2()
-    middle_x = lift(frame[:, 1 : dimension + 1, 0])
+    sway = radius[:, None] * Ball.of(axes[:, :dimension]).norm2()
+    middle_x = Ball.of(frame[:, 1 : dimension + 1, 0])
     bounded = np.isfinite(deficit)[:, None]
     low = np.where(bounded, np.maximum(((middle_x - sway) * half + centre).lower(), boxes.low), boxes.low)
     high = np.where(bounded, np.minimum(((middle_x + sway) * half + centre).upper(), boxes.high), boxes.high)

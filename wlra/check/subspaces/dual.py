@@ -5,7 +5,7 @@ If U'y = 0, a column costs at least 2 y.a - |y / w|^2. With U = [I; Z] we take y
 
 import numpy as np
 
-from wlra.check.arithmetic.enclosure import Arithmetic, Enclosure
+from wlra.check.arithmetic.ball import Ball
 from wlra.check.instance import Instance
 from wlra.check.subspaces import guesses
 from wlra.check.subspaces.boxes import Bounder, Boxes, Quadratics
@@ -24,13 +24,13 @@ def dual_fits(m: int, n: int, rank: int) -> bool:
 
 
 class DualBounder(Bounder):
-    def __init__(self, instance: Instance, row_scale: Floats, arithmetic: Arithmetic) -> None:
+    def __init__(self, instance: Instance, row_scale: Floats) -> None:
         (m, n), k = instance.shape, instance.rank
-        self.arithmetic, self.rank = arithmetic, k
-        self.A, self.W = scaled_rows(instance, row_scale, arithmetic)
+        self.rank = k
+        self.A, self.W = scaled_rows(instance, row_scale)
         self.spread = float((self.W.max(0) / np.where(self.W > 0, self.W, np.inf).min(0)).max())
         """The largest ratio of two weights in one column, which guides the search."""
-        self._variances = (1.0 / arithmetic.of(self.W).squared()).upper()
+        self._variances = (1.0 / Ball.of(self.W).squared()).upper()
         self._pivots, self._others = chart_rows(m, k)
         self.size = 1 + (m - k) * k
         self.batch = max(1, 120_000 // (self.size * max(self.size**2, n * (m - k))))
@@ -43,8 +43,8 @@ class DualBounder(Bounder):
         return low, high
 
     def quadratics(self, boxes: Boxes, level: float, margin: float, charges: Charges) -> Quadratics:
-        lift, count, n = self.arithmetic.of, len(boxes.charts), self.W.shape[1]
-        centre, half = (array.reshape(count, -1, self.rank) for array in boxes.centred(self.arithmetic))
+        count, n = len(boxes.charts), self.W.shape[1]
+        centre, half = (array.reshape(count, -1, self.rank) for array in boxes.centred())
         pivots, others = self._pivots[boxes.charts], self._others[boxes.charts]
         a_pivot, a_other = self.A[pivots].T, self.A[others].T
         s_pivot, s_other = self._variances[pivots].swapaxes(1, 2), self._variances[others].swapaxes(1, 2)
@@ -54,13 +54,15 @@ class DualBounder(Bounder):
         # y must vanish on missing cells, and only its entries off the pivots can be made to.
         share = np.where(np.isfinite(s_pivot).all(2), guesses.preference(guess.value, floors), 0.0)
         multipliers = np.where(np.isfinite(s_other)[..., None], guess.multipliers, 0.0)
-        shared = [part * share[..., None] for part in (a_pivot, a_other, lift(finite(s_pivot)), lift(finite(s_other)))]
+        shared = [
+            part * share[..., None] for part in (a_pivot, a_other, Ball.of(finite(s_pivot)), Ball.of(finite(s_other)))
+        ]
         form = _dual_form(multipliers, centre, half, *shared)
-        constant = ((1.0 - lift(share)) * floors).sum() - (level + margin)
+        constant = ((1.0 - Ball.of(share)) * floors).sum() - (level + margin)
         return Quadratics(
             form + constant[:, None].placed(self.size, [0], [0]),
             np.ones(count),
-            lift(floors).sum().lower(),
+            Ball.of(floors).sum().lower(),
             guess.centre_cost,
             half.reshape(count, -1),
             np.zeros((count, n), dtype=bool),
@@ -71,28 +73,27 @@ def _dual_form(
     multipliers: Floats,
     centre: Floats,
     half: Floats,
-    a_pivot: Enclosure,
-    a_other: Enclosure,
-    s_pivot: Enclosure,
-    s_other: Enclosure,
-) -> Enclosure:
+    a_pivot: Ball,
+    a_other: Ball,
+    s_pivot: Ball,
+    s_other: Ball,
+) -> Ball:
     """A quadratic under sum_j 2 y.a - y.s.y, where l = multipliers (1, x). Sums over j precede every estimate."""
-    lift = a_pivot.of
     count, n, free, size = multipliers.shape
     k, d = centre.shape[2], size - 1
-    stacked = lift(multipliers.reshape(count, n * free, size))
-    slopes = lift(multipliers[..., 1:])
+    stacked = Ball.of(multipliers.reshape(count, n * free, size))
+    slopes = Ball.of(multipliers[..., 1:])
 
     # 2 l.(a_other - Z a_pivot)
     residual = (a_other - a_pivot @ centre.swapaxes(1, 2)).reshape(count, 1, n * free)
     moved = (a_pivot.T @ multipliers.reshape(count, n, free * size)).reshape(count, k, free, size)
     moved = moved.rearranged(lambda array: array.swapaxes(1, 2)) * half[..., None]
-    form = a_pivot.join([residual @ stacked, -moved.reshape(count, d, size)], 1) * 2.0
+    form = Ball.join([residual @ stacked, -moved.reshape(count, d, size)], 1) * 2.0
     form = form - stacked.T @ (stacked * s_other.reshape(count, n * free, 1))
 
     # Entry i of Z'l is linear[i].(1, x) + psi_i, with psi_i = sum_a half[a, i] x[a, i] (slopes[a].x).
     own = (half.reshape(count, d, 1) * np.eye(size)[1:]).reshape(count, free, k * size)
-    linear = lift(centre.swapaxes(1, 2)[:, None]) @ multipliers + (lift(multipliers[..., 0]) @ own).reshape(
+    linear = Ball.of(centre.swapaxes(1, 2)[:, None]) @ multipliers + (Ball.of(multipliers[..., 0]) @ own).reshape(
         count, n, k, size
     )
     weighted = linear * s_pivot[..., None]
@@ -106,8 +107,8 @@ def _dual_form(
     )
     cubic = mixed[..., 1:].symmetrised()
     cubic = cubic + cubic.rearranged(lambda t: np.moveaxis(t, 1, 3)) + cubic.rearranged(lambda t: np.moveaxis(t, 3, 1))
-    cubic_bound = (lift(cubic.reshape(count, d, d * d).norm1()) / 3.0).as_diagonal(d)
-    spread = s_pivot @ (lift(half).sum(1)[:, None, :] * half).T
+    cubic_bound = (Ball.of(cubic.reshape(count, d, d * d).norm1()) / 3.0).as_diagonal(d)
+    spread = s_pivot @ (Ball.of(half).sum(1)[:, None, :] * half).T
     quartic_bound = slopes.reshape(count, n * free, d).T @ (slopes * spread[..., None]).reshape(count, n * free, d)
     loss = (mixed[..., 0] + cubic_bound + quartic_bound).reshape(count, d * d)
     rows, columns = np.divmod(np.arange(d * d), d)

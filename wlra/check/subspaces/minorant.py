@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wlra.check.arithmetic.enclosure import Enclosure
+from wlra.check.arithmetic.ball import Ball
 from wlra.check.subspaces import guesses
 from wlra.check.subspaces.ratios import Ratios
 from wlra.check.subspaces.region import Regions
@@ -21,7 +21,7 @@ class Charges:
 
 @dataclass(frozen=True)
 class Minorant:
-    matrix: Enclosure
+    matrix: Ball
     centre_cost: Floats
     """Approximate, for the search."""
     fragile: Mask
@@ -31,25 +31,24 @@ class Minorant:
 class _Denominators:
     """How r = p'Gp / |p|^2 varies over each region, for G = B' diag(g) B and a batch of g >= 0."""
 
-    def __init__(self, g: Enclosure, regions: Regions, forms: Ratios, gradients: Enclosure) -> None:
-        lift = g.of
+    def __init__(self, g: Ball, regions: Regions, forms: Ratios, gradients: Ball) -> None:
         self._regions, self._skew = regions, forms.distortion
         self._g_low, self._g_high = np.maximum(g.lower(), 0.0), g.upper()
         self.sine = regions.sine[:, None]
         self.sine_cosine = np.where(
-            self.sine < 0.7, (self.sine * (1.0 - lift(self.sine).squared()).sqrt()).upper(), 0.5
+            self.sine < 0.7, (self.sine * (1.0 - Ball.of(self.sine).squared()).sqrt()).upper(), 0.5
         )
-        self.top = (lift(self._g_high.max(-1)) * (lift(self._skew) + 1.0)).upper()
-        self.bottom = np.maximum((lift(self._g_low.min(-1)) * (1.0 - lift(self._skew))).lower(), 0.0)
+        self.top = (Ball.of(self._g_high.max(-1)) * (Ball.of(self._skew) + 1.0)).upper()
+        self.bottom = np.maximum((Ball.of(self._g_low.min(-1)) * (1.0 - Ball.of(self._skew))).lower(), 0.0)
         self.centre = (g @ gradients[:, :, :1])[..., 0]
         self.e = g @ gradients[:, :, 1:]
-        e_length = lift(self.e.norm2())
+        e_length = Ball.of(self.e.norm2())
         self.swing = (e_length * self.sine).upper()
         tilt = (e_length * self.sine_cosine).upper()
         if regions.edges is not None:
-            on_box = (g @ (gradients[:, :, 1:] @ regions.edges)).norm1() / lift(regions.shortest[:, None])
+            on_box = (g @ (gradients[:, :, 1:] @ regions.edges)).norm1() / Ball.of(regions.shortest[:, None])
             self.swing, tilt = np.minimum(self.swing, on_box.upper()), np.minimum(tilt, on_box.upper())
-        self._linear = lift(tilt) * 2.0
+        self._linear = Ball.of(tilt) * 2.0
 
     def highest(self) -> Floats:
         return np.minimum(self._extreme(self.centre, self.top, self._g_high), self.top)
@@ -57,32 +56,31 @@ class _Denominators:
     def lowest(self) -> Floats:
         return np.maximum(-self._extreme(-self.centre, -self.bottom, -self._g_low), self.bottom)
 
-    def _extreme(self, centre: Enclosure, top: Floats, g: Floats) -> Floats:
+    def _extreme(self, centre: Ball, top: Floats, g: Floats) -> Floats:
         """An upper bound on r, for g of either sign: from the angle, and from the ranges of the coordinates."""
-        lift, regions = centre.of, self._regions
-        by_angle = (centre + self._linear + (top - centre) * lift(self.sine).squared()).upper()
+        regions = self._regions
+        by_angle = (centre + self._linear + (top - centre) * Ball.of(self.sine).squared()).upper()
         least = regions.least[:, :, None]
-        width = (lift(regions.most) - regions.least).upper()[:, :, None]
+        width = (Ball.of(regions.most) - regions.least).upper()[:, :, None]
         theta = guesses.largest_ratio(g, least, width, centre.mid, np.minimum(by_angle, top))
         raised = (g > theta[..., None]).astype(float)
-        numerator = lift(g) @ least + lift(g * raised) @ width
-        denominator = lift(least).sum(1)[:, None] + lift(raised) @ width
+        numerator = Ball.of(g) @ least + Ball.of(g * raised) @ width
+        denominator = Ball.of(least).sum(1)[:, None] + Ball.of(raised) @ width
         excess = np.maximum((numerator[..., 0] - denominator[..., 0] * theta).upper(), 0.0)
-        by_range = lift(np.abs(theta)) * self._skew + theta + excess / lift(regions.shortest[:, None]).squared()
+        by_range = Ball.of(np.abs(theta)) * self._skew + theta + excess / Ball.of(regions.shortest[:, None]).squared()
         return np.minimum(by_angle, by_range.upper())
 
 
 def minorant(forms: Ratios, regions: Regions, charges: Charges, level: float) -> Minorant:
     """A convex combination, for each column, of the plain, complementary and tangent bounds."""
     c, B, size = regions.centre, forms.rotation, forms.size
-    lift = c.of
     turned = (c @ B.T)[:, :, None]
     # Row i holds what g_i contributes to c'Gc and to e = Gc - (c'Gc) c.
-    gradients = c.join([turned.squared(), turned * (B - turned * c[:, None, :])], 2)
+    gradients = Ball.join([turned.squared(), turned * (B - turned * c[:, None, :])], 2)
     r = _Denominators(forms.denominators, regions, forms, gradients)
     highest, lowest = r.highest(), r.lowest()
-    over_highest = np.where(highest > 1e-100, np.maximum((1.0 / lift(highest)).lower(), 0.0), 0.0)
-    over_lowest = (1.0 / lift(lowest)).upper()
+    over_highest = np.where(highest > 1e-100, np.maximum((1.0 / Ball.of(highest)).lower(), 0.0), 0.0)
+    over_lowest = (1.0 / Ball.of(lowest)).upper()
     fragile = ~(lowest > 1e-100)
     over_lowest[fragile] = 0.0
 
@@ -92,7 +90,7 @@ def minorant(forms: Ratios, regions: Regions, charges: Charges, level: float) ->
     d = (r.centre * theta)[..., None] * c[:, None, :] + r.e * (2 * theta)[..., None]
     h = n - d * f[..., None]
     deviation = np.maximum((r.top - r.centre).upper(), (r.centre - r.bottom).upper())
-    kappa = ((lift(deviation) * r.sine_cosine + lift(r.swing) * (2 * r.sine)) * theta).upper()
+    kappa = ((Ball.of(deviation) * r.sine_cosine + Ball.of(r.swing) * (2 * r.sine)) * theta).upper()
 
     choice = guesses.choose_bounds(
         forms,
@@ -108,18 +106,18 @@ def minorant(forms: Ratios, regions: Regions, charges: Charges, level: float) ->
         charges.bounds,
         level,
     )
-    counted = lift(1.0 - choice.charged @ charges.members.astype(float))
+    counted = Ball.of(1.0 - choice.charged @ charges.members.astype(float))
     tangent = counted * choice.tangent
     complementary = (counted - tangent) * np.where(fragile, 0.0, choice.complementary)
     stretched = complementary * over_lowest
     pull = tangent * theta
     drag = pull * f * theta
     squeeze = tangent * over_highest
-    penalty = np.maximum((1.0 / lift(choice.mu) - f).upper(), 0.0) * lift(kappa).squared()
+    penalty = np.maximum((1.0 / Ball.of(choice.mu) - f).upper(), 0.0) * Ball.of(kappa).squared()
 
     dragged = drag[:, None, :] @ forms.denominators
-    across = lift(_Denominators(dragged, regions, forms, gradients).lowest()[:, 0]) - (squeeze * penalty).sum()
-    constant = complementary @ forms.energies[:, None] + lift(choice.charged) @ charges.bounds[:, None]
+    across = Ball.of(_Denominators(dragged, regions, forms, gradients).lowest()[:, 0]) - (squeeze * penalty).sum()
+    constant = complementary @ forms.energies[:, None] + Ball.of(choice.charged) @ charges.bounds[:, None]
     on_diagonal = dragged[:, 0] + (stretched * forms.energies) @ forms.denominators
     Q = (
         (((counted - complementary) * over_highest + stretched) @ forms.numerators).reshape(-1, size, size)

@@ -5,7 +5,7 @@ from math import comb
 
 import numpy as np
 
-from wlra.check.arithmetic.enclosure import Arithmetic, Enclosure
+from wlra.check.arithmetic.ball import Ball
 from wlra.model.arrays import Floats, Indices
 
 
@@ -27,7 +27,7 @@ def faces(size: int, count: int) -> Indices:
     return np.stack([positions(np.delete(sets, slot, 1), size) for slot in range(count)], 1)
 
 
-def compound(matrix: Enclosure, size: int, rank: int) -> Enclosure:
+def compound(matrix: Ball, size: int, rank: int) -> Ball:
     """All rank x rank minors, by Laplace expansion along the first column."""
     minors = matrix
     for order in range(2, rank + 1):
@@ -74,40 +74,37 @@ class ChartMinors:
         cofactors = faces(self._free, order)[:, None, :] * comb(self._rank, order - 1) + faces(self._rank, order)[:, :1]
         return entries.reshape(-1, order), cofactors.reshape(-1, order)
 
-    def over_boxes(
-        self, charts: Indices, centre: Floats, half: Floats, arithmetic: Arithmetic
-    ) -> tuple[Enclosure, Floats]:
+    def over_boxes(self, charts: Indices, centre: Floats, half: Floats) -> tuple[Ball, Floats]:
         """J with minors = J (1, x, w), where Z = centre + half x and |w| <= 1; and the scale of each w."""
-        lift = arithmetic.of
         boxes, dimension = centre.shape
         slopes = half[:, :, None] * np.eye(dimension + 1)[1:]
         linear = slopes.copy()
         linear[:, :, 0] = centre
-        models = [lift(np.broadcast_to(np.eye(dimension + 1)[:1], (boxes, 1, dimension + 1))), lift(linear)]
+        models = [Ball.of(np.broadcast_to(np.eye(dimension + 1)[:1], (boxes, 1, dimension + 1))), Ball.of(linear)]
         remainders: list[Floats] = [np.zeros((boxes, 1)), np.zeros((boxes, dimension))]
         for entries, cofactors in self._expansions:
             cofactor = models[-1][:, cofactors]
             terms = cofactor * centre[:, entries, None] + cofactor[..., :1] * slopes[:, entries]
             models.append((terms * (-1.0) ** np.arange(entries.shape[1])[:, None]).sum(2))
-            width = lift(half[:, entries])
+            width = Ball.of(half[:, entries])
             inherited = (width + np.abs(centre[:, entries])) * remainders[-1][:, cofactors]
             remainders.append((inherited + width * cofactor[..., 1:].norm1()).sum().upper())
         remainder = np.concatenate(remainders, 1)
         slack = remainder[:, :, None] * np.eye(self.count)[:, dimension + 1 :]
-        in_chart_order = arithmetic.join([arithmetic.join(models, 1), slack], 2)
+        in_chart_order = Ball.join([Ball.join(models, 1), slack], 2)
         lifted = in_chart_order[np.arange(boxes)[:, None], self._source[charts]] * self._sign[charts][:, :, None]
         return lifted, remainder[:, dimension + 1 :]
 
-    def with_relations(self, form: Enclosure, half: Floats, scales: Floats) -> Enclosure:
+    def with_relations(self, form: Ball, half: Floats, scales: Floats) -> Ball:
         """Add multiples of the identities for the 2 x 2 minors of Z, trading the terms linear in w for products."""
         if not self._expansions:
             return form
         entries, cofactors = self._expansions[0]
         slots = 1 + half.shape[1] + np.arange(len(entries))
         scale = scales[:, : len(entries)]
-        multiple = form.of(np.where(scale > 1e-200, 2 * form[:, 0, slots].mid / scale, 0.0))
+        multiple = Ball.of(np.where(scale > 1e-200, 2 * form[:, 0, slots].mid / scale, 0.0))
         products = [multiple * half[:, entries[:, t]] * half[:, cofactors[:, t]] for t in (0, 1)]
         rows = np.concatenate([1 + entries.T.ravel(), np.zeros_like(slots)])
         columns = np.concatenate([1 + cofactors.T.ravel(), slots])
-        terms = form.join([products[0], -products[1], -multiple * scale], 1)
+        terms = Ball.join([products[0], -products[1], -multiple * scale], 1)
         return form + terms.placed(self.count, rows, columns).symmetrised()

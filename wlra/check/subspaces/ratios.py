@@ -5,7 +5,7 @@ from math import comb
 
 import numpy as np
 
-from wlra.check.arithmetic.enclosure import Arithmetic, Enclosure
+from wlra.check.arithmetic.ball import Ball
 from wlra.check.arithmetic.linalg import distortion
 from wlra.check.instance import Instance, floats, positives, require
 from wlra.check.subspaces.minors import compound, faces, subsets
@@ -25,37 +25,37 @@ def forms_fit(m: int, n: int, rank: int) -> bool:
     )
 
 
-def scaled_rows(instance: Instance, row_scale: Floats, arithmetic: Arithmetic) -> tuple[Enclosure, Floats]:
+def scaled_rows(instance: Instance, row_scale: Floats) -> tuple[Ball, Floats]:
     """A and W of an instance with the same optimum, but for weights rounded down."""
     scale = positives(row_scale, "row_scale", instance.shape[0])[:, None]
-    weights = np.maximum((arithmetic.of(instance.W) / scale).lower(), 0.0)
-    return arithmetic.of(instance.A) * scale, weights
+    weights = np.maximum((Ball.of(instance.W) / scale).lower(), 0.0)
+    return Ball.of(instance.A) * scale, weights
 
 
 @dataclass(frozen=True)
 class Ratios:
-    rotation: Enclosure
+    rotation: Ball
     """B, the minors of the basis. With p in the basis, G_j = B' diag(denominators[j]) B."""
     distortion: float
     """| |Bp|^2 / |p|^2 - 1 | is at most this."""
-    numerators: Enclosure
-    denominators: Enclosure
-    energies: Enclosure
+    numerators: Ball
+    denominators: Ball
+    energies: Ball
     """Each column's cost when it is fitted by 0, which no subspace exceeds."""
     columns: int
     size: int
 
 
-def ratios(instance: Instance, row_scale: Floats, basis: Floats, arithmetic: Arithmetic) -> Ratios:
+def ratios(instance: Instance, row_scale: Floats, basis: Floats) -> Ratios:
     (m, n), k = instance.shape, instance.rank
     require(forms_fit(m, n, k), "the instance is too large for this step")
-    rotation = compound(arithmetic.of(floats(basis, "basis", m, m)), m, k)
+    rotation = compound(Ball.of(floats(basis, "basis", m, m)), m, k)
     skew = distortion(rotation)
     require(skew < 0.5, "the basis is not orthogonal")
-    A, W = scaled_rows(instance, row_scale, arithmetic)
+    A, W = scaled_rows(instance, row_scale)
     # A column costs the same with a * c and w / c. A power of two brings the products of its weights near 1.
     unit = np.ldexp(1.0, np.frexp(np.sort(W, 0)[-k:])[1].sum(0) // k)
-    values, squares = (A * unit).T, (arithmetic.of(W) / unit).squared().T
+    values, squares = (A * unit).T, (Ball.of(W) / unit).squared().T
 
     size = comb(m, k)
     sets, wider, face = subsets(m, k), subsets(m, k + 1), faces(m, k + 1)
@@ -79,11 +79,11 @@ def ratios(instance: Instance, row_scale: Floats, basis: Floats, arithmetic: Ari
         turned = (half_turned.reshape(-1, size) @ rotation).reshape(-1, size * size)
         # The first entry is the small residual of the best subspace. As a sum of squares it keeps its digits.
         corner = ((signed * rotation[face, 0]).sum().squared() * volume).sum()
-        chunks.append(arithmetic.join([corner[:, None], turned[:, 1:]], 1))
-    return Ratios(rotation, skew, arithmetic.join(chunks, 0), denominators, energies.sum(), n, size)
+        chunks.append(Ball.join([corner[:, None], turned[:, 1:]], 1))
+    return Ratios(rotation, skew, Ball.join(chunks, 0), denominators, energies.sum(), n, size)
 
 
-def _products(factors: Enclosure, count: int) -> Enclosure:
+def _products(factors: Ball, count: int) -> Ball:
     product = factors[..., 0]
     for slot in range(1, count):
         product = product * factors[..., slot]

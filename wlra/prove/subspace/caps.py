@@ -14,7 +14,7 @@ def shrink_caps(task: Task) -> None:
     fit, checker = task.fit, task.effort.checker
     scale = balanced_rows(task.instance, fit.U @ fit.V)
     basis = aligned_basis(task.instance, scale, fit.U, fit.V)
-    cap = Cap(task.instance, scale, basis, task.level, checker.arithmetic)
+    cap = Cap(task.instance, scale, basis, task.level)
     margin, clock = task.level * task.margin, task.clock.share(0.7)
     for _ in range(_MOST_STEPS):
         before = cap.sine

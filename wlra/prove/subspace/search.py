@@ -76,7 +76,7 @@ class SubspaceSearch(Search):
             scale = rows_of_one_size(instance)
         if kind != "dual":
             basis = aligned_basis(instance, scale, fit.U, fit.V) if kind == "aligned" else np.eye(len(scale))
-        return Ledger(instance, scale, basis, self._checker.arithmetic)
+        return Ledger(instance, scale, basis)
 
     def run(self, clock: Clock) -> None:
         """Carry on until the tree is finished or the clock expires, and submit what is proved by then."""
