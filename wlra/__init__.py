@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from wlra.model.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from wlra.api import load, solve, verify
     from wlra.approximate.psd import psd_approximation

@@ -1,9 +1,8 @@
 """One line of live progress, on a terminal only."""
 
-import shutil
 import sys
-import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -13,36 +12,25 @@ from wlra_cli.output import rounded_down
 if TYPE_CHECKING:
     from wlra.model.record import Progress
 
-_REDRAW_SECONDS = 0.1
-_ERASE = "\r\x1b[K"
-
 
 @contextmanager
 def live_progress() -> Iterator[Callable[["Progress"], None] | None]:
-    """Yield the solver's `on_progress`. A thread draws, so the clock also runs during one long step."""
+    """Yield the solver's `on_progress`. A thread of rich's draws, so the clock runs during one long step too."""
     if not sys.stderr.isatty():
         yield None
         return
-    started, finished = time.perf_counter(), threading.Event()
-    latest: Progress | None = None
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
 
-    def remember(progress: "Progress") -> None:
-        nonlocal latest
-        latest = progress
+    started = time.perf_counter()
+    latest: deque[Progress | None] = deque([None], maxlen=1)
 
-    def draw() -> None:
-        while not finished.wait(_REDRAW_SECONDS):
-            line = progress_line(latest, time.perf_counter() - started)
-            print(_ERASE + line[: shutil.get_terminal_size().columns - 1], end="", file=sys.stderr, flush=True)
+    def line() -> Text:
+        return Text(progress_line(latest[0], time.perf_counter() - started), no_wrap=True)
 
-    painter = threading.Thread(target=draw, daemon=True)
-    painter.start()
-    try:
-        yield remember
-    finally:
-        finished.set()
-        painter.join()
-        print(_ERASE, end="", file=sys.stderr, flush=True)
+    with Live(console=Console(stderr=True), get_renderable=line, transient=True, redirect_stdout=False):
+        yield latest.append
 
 
 def progress_line(progress: "Progress | None", seconds: float) -> str:

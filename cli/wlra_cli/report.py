@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wlra_cli.output import print_fields, rounded_down, rounded_up
+from wlra_cli.output import print_fields, rounded_down, rounded_up, table_text
 
 if TYPE_CHECKING:
     from wlra.files.instance import Instance
@@ -91,17 +91,13 @@ def print_trials(instance: "Instance", trials: list["RankTrial"]) -> None:
     from wlra.tasks.ranks import FOLDS, best_rank
 
     print_fields(instance_fields(instance))
-    lines = [["rank", "cost", "lower bound", "gap", "status", "held-out rms", "held-out median"]]
+    headings, lines = ["rank", "cost", "lower bound", "gap", "status", "held-out rms", "held-out median"], []
     for trial in trials:
         result, held = trial.result, trial.held_out
         errors = [f"{held.rms:.4g}", f"{held.median:.4g}"] if held else ["-", "-"]
         bounds = [str(value) for _, value in bound_fields(result.cost, result.lower_bound, result.gap)]
         lines.append([str(trial.rank), *bounds, result.status, *errors])
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    click.echo()
-    for line in lines:
-        click.echo("  ".join(cell.rjust(width) for cell, width in zip(line, widths, strict=True)))
-    click.echo()
+    click.echo("\n" + table_text(headings, lines))
     if held := trials[0].held_out:
         click.echo(
             f"Held-out errors are weighted, on {held.cells:,} cells left out in {FOLDS} folds. They are estimates."

@@ -1,8 +1,5 @@
 """Pictures of a fit, and of a scan over ranks."""
 
-import io
-import warnings
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,14 +14,6 @@ from wlra_cli.output import printable
 _MOST_POINTS = 20_000
 _MOST_PIXELS = 400
 _MOST_TICKS = 20
-
-
-def image_bytes(figure: Figure, path: Path) -> bytes:
-    image = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure.savefig(image, format=path.suffix[1:].lower(), dpi=130)
-    return image.getvalue()
 
 
 def fit_figure(instance: Instance, result: Result) -> Figure:

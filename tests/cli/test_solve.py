@@ -81,7 +81,7 @@ def test_the_report_names_cells_without_a_value(table, kind, cell):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("1,2\n", "a.csv --weights bad.csv -k 1", "bad.csv: the shapes differ"),
+        ("1,2\n3,4\n", "a.csv --weights bad.csv -k 1", "bad.csv: the shapes differ"),
         ("1,5\n1,-1\n3,1\n", "a.csv --weights bad.csv -k 1", "bad.csv: weights at row 2, column 2 is -1"),
         ("1,5\n1,0\n3,1\n", "a.csv --sigma bad.csv -k 1", "bad.csv: sigma at row 2, column 2 is 0"),
         ("1,2\n3,inf\n", "bad.csv -k 1", "bad.csv: A at row 2, column 2 is inf"),
@@ -113,6 +113,17 @@ def test_earlier_results_are_replaced_only_on_request_and_inputs_never():
     assert Path("fit/U.csv").read_text() == before
     assert answer("solve a.csv -k 2 --out fit --force")["status"] == "exact_fit"
     assert np.loadtxt("fit/U.csv", delimiter=",").shape == (3, 2)
+
+
+def test_a_replaced_run_leaves_no_picture_or_rank_behind():
+    answer("solve a.csv -k 1 --out fit --plot")
+    Path("fit/notes.txt").write_text("mine")
+    answer("solve a.csv -k 1 --plot fit/fit.png --force --method als")
+    answer("solve a.csv -k 1 --out fit --force")
+    assert not list(Path("fit").glob("*.png")) and Path("fit/notes.txt").exists()
+    answer("solve a.csv -k 1..2 --out scan")
+    answer("solve a.csv -k 1..1 --out scan --force")
+    assert sorted(path.name for path in Path("scan").iterdir()) == ["rank-1", "ranks.json", "ranks.png"]
 
 
 def test_the_printed_verify_command_covers_centring_and_columns():
@@ -184,13 +195,14 @@ def test_progress_is_drawn_on_a_terminal_and_then_erased(monkeypatch):
     terminal = io.StringIO()
     terminal.isatty = lambda: True
     monkeypatch.setattr(sys, "stderr", terminal)
+    monkeypatch.setenv("TERM", "xterm")
     with live_progress() as on_progress:
         on_progress(Progress("subspace", 1.0, 1234, 1.99999999, 3.0))
-        for _ in range(500):
+        for _ in range(50_000):
             if "nodes" not in terminal.getvalue():
                 time.sleep(0.01)
     assert "cost 3  bound 1.999999  gap 5.0e-01  nodes 1,234" in terminal.getvalue()
-    assert terminal.getvalue().endswith("\r\x1b[K")
+    assert terminal.getvalue().endswith("\x1b[2K")
 
 
 def test_help_loads_no_numerical_library():

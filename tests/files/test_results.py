@@ -1,27 +1,29 @@
+import csv
+import io
 import json
 import os
+import re
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+import wlra
 from wlra.errors import InputError, InvalidCertificate
 from wlra.files.results import load_certificate, load_result, result_fields, save_result
 from wlra.files.tables import read_table
-from wlra.files.writing import json_text
-from wlra.model.inputs import as_problem
-from wlra.model.settings import Settings
-from wlra.solver import verify_problem
-from wlra.tasks.ranks import solve_centered
+from wlra.files.writing import csv_text, from_text, json_text
 
+STORED = Path(__file__).parents[1] / "stored"
 FRAME = pd.DataFrame([[1, 2, None], [3, 4, None], [5, 7.5, None]], ["007", "a,b", 'c"'], ["1990", "é", "z"])
-PROBLEM = as_problem(FRAME, rank=1)
 
 
 @pytest.fixture(scope="module")
 def result():
-    return solve_centered(PROBLEM, Settings(), center=False)
+    return wlra.solve(FRAME, rank=1)
 
 
 def test_a_result_survives_saving_and_loading(result, tmp_path):
@@ -29,7 +31,7 @@ def test_a_result_survives_saving_and_loading(result, tmp_path):
     loaded = load_result(tmp_path)
     assert json_text(result_fields(loaded)) == json_text(result_fields(result))
     assert_array_equal(loaded.fitted, result.fitted)
-    assert verify_problem(PROBLEM, loaded.certificate).lower_bound >= result.lower_bound > 0
+    assert wlra.verify(FRAME, loaded.certificate).lower_bound >= result.lower_bound > 0
     fitted = read_table(tmp_path / "fitted.csv")
     assert_array_equal(fitted.dense(), result.fitted)
     assert (fitted.row_labels, fitted.column_labels) == (loaded.row_labels, loaded.column_labels)
@@ -51,13 +53,78 @@ def test_a_failed_write_leaves_the_earlier_files_and_no_draft(result, tmp_path, 
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"U.csv": "earlier"}
 
 
-@pytest.mark.parametrize(("change", "message"), [({"version": 2}, "reads"), ({"lower_bound": 9.0}, "lower bound")])
-def test_an_edited_record_is_refused(result, tmp_path, change, message):
-    save_result(result, tmp_path)
-    path = tmp_path / "result.json"
+def edit(folder, change):
+    path = folder / "result.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 3}, "reads"),
+        ({"lower_bound": 9.0}, "lower bound"),
+        ({"gap": 0.0}, "gap"),
+        ({"eps": 1e-13}, "contradicts"),
+        ({"eps": -1}, "range"),
+        ({"rank": 9}, "rank"),
+        ({"shape": [1, 1]}, "shape"),
+        ({"status": "exact_fit"}, "contradicts"),
+        ({"objective": "sum |A - U V|"}, "objective"),
+        ({"ridge": 1.0}, "ridge"),
+        ({"diverging": {"count": 1, "first": []}}, "diverging"),
+    ],
+)
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_edited_record_is_refused(result, tmp_path, change, message, version):
+    if version == 1:
+        shutil.copytree(STORED / "version1" / "blocks", tmp_path, dirs_exist_ok=True)
+    else:
+        save_result(result, tmp_path)
+    edit(tmp_path, change)
     with pytest.raises(InputError, match=message):
         load_result(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "change", [{"status": "optimal"}, {"status": "optimal", "eps": 1e300}, {"status": "exact_fit"}]
+)
+def test_an_unproved_result_cannot_be_promoted(tmp_path, change):
+    wlra.solve(FRAME, rank=1, method="als").save(tmp_path)
+    edit(tmp_path, change)
+    with pytest.raises(InputError, match="status"):
+        load_result(tmp_path)
+
+
+def test_a_centred_result_of_version_1_keeps_its_means(tmp_path):
+    folder = STORED / "results" / "centered1"
+    loaded = load_result(folder / "fit")
+    assert len(loaded.details["column_means"]) == 3
+    shutil.copytree(folder / "fit", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "fit.png").write_bytes(b"of the run that is replaced")
+    save_result(loaded, tmp_path, force=True)
+    assert (tmp_path / "fitted.csv").read_text() == (folder / "fit" / "fitted.csv").read_text()
+    assert load_result(tmp_path).details == loaded.details and not (tmp_path / "fit.png").exists()
+
+
+LABELS = ["x;=1+1", "=1", "'=1", "a\t@b", 'q;"+c', "two\n-lines", " ;  =2", "-4", "(-1,-0.5]", "007", "it's", "a|b"]
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_labels_are_no_formulas_in_any_locale(separator):
+    text = csv_text(np.ones((len(LABELS), len(LABELS))), LABELS, LABELS)
+    cells = [cell.lstrip(' "') for line in csv.reader(io.StringIO(text), delimiter=separator) for cell in line]
+    assert [cell for cell in cells if cell.startswith(tuple("=+-@")) and not re.fullmatch(r"[-\d.,]+", cell)] == []
+    assert [from_text(cell) for cell in next(csv.reader(io.StringIO(text)))] == ["", *LABELS]
+
+
+@pytest.mark.parametrize("rows", [("007", "012", "3"), ("a|b", "c|d", "e;f")])
+@pytest.mark.parametrize("columns", [("01", "02"), ("g;h", "i\tj")])
+def test_labels_read_back(tmp_path, rows, columns):
+    values = np.array([[1.5, 2], [3, 4], [5, 7]])
+    (tmp_path / "t.csv").write_text(csv_text(values, rows, columns))
+    table = read_table(tmp_path / "t.csv")
+    assert (table.row_labels, table.column_labels) == (rows, columns)
+    assert_array_equal(table.dense(), values)
 
 
 @pytest.mark.parametrize("name", ["result.json", "certificate.json"])

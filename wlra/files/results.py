@@ -1,7 +1,7 @@
 """Saving a result as a folder of files, and loading it again."""
 
-import hashlib
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +9,24 @@ import numpy as np
 
 from wlra.errors import InputError, InvalidCertificate
 from wlra.files import limits
-from wlra.files.writing import check_writable, csv_text, json_text, write_files
+from wlra.files.folders import RESULT, digest, save_folder, with_record
+from wlra.files.placing import Files
+from wlra.files.writing import csv_text, json_text
+from wlra.model.arrays import Floats
 from wlra.model.cells import Cells
 from wlra.model.certificate import Certificate
 from wlra.model.problem import MAX_DENSE_CELLS, Convention
 from wlra.model.record import Record, Status
+from wlra.model.table import Labels
+from wlra.model.version import __version__
 
-FORMAT, VERSION = "wlra-result", 1
-FILE_NAMES = ("U.csv", "V.csv", "fitted.csv", "certificate.json", "result.json")
+FORMAT, VERSION = "wlra-result", 2
+FILE_NAMES = ("U.csv", "V.csv", "fitted.csv", "certificate.json", RESULT)
+# The fields that follow from the certificate and the stored cells.
+_DERIVED = ("cost", "lower_bound", "gap", "rank", "shape", "objective", "offsets", "ridge", "nonnegative")
+_DERIVED_COUNTS = ("undetermined", "diverging")
+# The status is judged at the upper end of the cost's enclosure, which is never this far above the cost.
+_COST_BLUR = 0.01
 
 
 def result_fields(result: Record) -> dict[str, Any]:
@@ -30,6 +40,7 @@ def result_fields(result: Record) -> dict[str, Any]:
     fields = {
         "format": FORMAT,
         "version": VERSION,
+        "wlra_version": __version__,
         "status": result.status.value,
         "cost": result.cost,
         "lower_bound": result.lower_bound,
@@ -39,7 +50,10 @@ def result_fields(result: Record) -> dict[str, Any]:
         "rank": result.certificate.rank,
         "shape": result.cells.shape,
         "convention": result.convention.value,
-        "objective": result.convention.objective,
+        "objective": result.objective.formula(result.convention.objective),
+        "offsets": result.objective.offsets,
+        "ridge": result.objective.ridge,
+        "nonnegative": result.objective.nonnegative,
         "eps": result.eps,
         "seed": result.seed,
         "seconds": result.seconds,
@@ -52,32 +66,35 @@ def result_fields(result: Record) -> dict[str, Any]:
 
 
 def save_result(result: Record, directory: Path | str, force: bool = False) -> None:
-    """Write U.csv, V.csv, fitted.csv, certificate.json and result.json. Replace nothing without `force`.
+    """Write the `result_files`, all or none. Replace nothing without `force`."""
+    save_folder(Path(directory), result_files(result), force)
 
-    A table past the limit on dense cells gets no fitted.csv. After centring, fitted.csv has the means added back.
-    """
-    folder = Path(directory)
-    check_writable([folder / name for name in FILE_NAMES], force)
+
+def result_files(result: Record, extras: Files | None = None) -> Files:
+    """What `--out` writes, with the `extras` that belong to this result, such as its pictures."""
     rows, columns = result.row_labels, result.column_labels
-    components = [f"component_{index + 1}" for index in range(len(result.V))]
-    texts = {
-        "U.csv": csv_text(result.U, rows, components if rows else None),
-        "V.csv": csv_text(result.V, components if columns else None, columns),
-    }
+    files = factor_files(result.U, result.V, rows, columns)
     if has_fitted_file(result):
-        texts["fitted.csv"] = csv_text(result.fitted + np.array(result.details.get("column_means", 0.0)), rows, columns)
-    texts["certificate.json"] = result.certificate.to_json()
+        # Version 1 subtracted the means before the fit, and kept them among the details.
+        files["fitted.csv"] = csv_text(result.fitted + np.array(result.details.get("column_means", 0.0)), rows, columns)
+    files["certificate.json"] = result.certificate.to_json()
     stored = {
-        "certificate_sha256": _digest(texts["certificate.json"].encode()),
+        "certificate_sha256": digest(files["certificate.json"]),
+        "claim_sha256": _claim_digest(result),
         "details": list(result.details),
         "row_labels": rows,
         "column_labels": columns,
         "cells": result.cells.to_dict(),
     }
-    texts["result.json"] = json_text(result_fields(result) | {"stored": stored})
-    write_files({folder / name: text for name, text in texts.items()}, force)
-    if "fitted.csv" not in texts:
-        (folder / "fitted.csv").unlink(missing_ok=True)  # It would belong to the result just replaced.
+    return with_record({**files, **(extras or {})}, RESULT, result_fields(result) | {"stored": stored})
+
+
+def factor_files(U: Floats, V: Floats, rows: Labels, columns: Labels) -> dict[str, str]:
+    components = [f"component_{index + 1}" for index in range(len(V))]
+    return {
+        "U.csv": csv_text(U, rows, components if rows else None),
+        "V.csv": csv_text(V, components if columns else None, columns),
+    }
 
 
 def has_fitted_file(result: Record) -> bool:
@@ -86,18 +103,21 @@ def has_fitted_file(result: Record) -> bool:
 
 def load_result(directory: Path | str) -> Record:
     """Load what `save_result` wrote. Loading proves nothing: `wlra.verify` checks the certificate against the data."""
-    path, certificate_path = Path(directory) / "result.json", Path(directory) / "certificate.json"
+    path, certificate_path = Path(directory) / RESULT, Path(directory) / "certificate.json"
     record, proof = _read(path), _read(certificate_path)
     try:
         fields = json.loads(record)
-        if fields["format"] != FORMAT or fields["version"] != VERSION:
-            raise InputError(f"it is {fields['format']!r} {fields['version']!r}; this wlra reads {FORMAT!r} {VERSION}")
-        if fields["stored"]["certificate_sha256"] != _digest(proof):
+        if fields["format"] != FORMAT or fields["version"] not in (1, VERSION):
+            found = f"{fields['format']!r} {fields['version']!r}"
+            raise InputError(f"it is {found}; this wlra reads {FORMAT!r} up to {VERSION}")
+        if fields["stored"]["certificate_sha256"] != digest(proof):
             raise InputError("the certificate.json beside it is damaged, or belongs to another result")
-        return _result(fields, Certificate.from_json(proof.decode()))
+        result = _result(fields, Certificate.from_json(proof.decode()))
+        _check_consistent(fields, result)
+        return result
     except (InputError, InvalidCertificate) as error:
         raise InputError(f"{path}: {error}") from None
-    except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
         raise InputError(f"{path}: the file is damaged ({type(error).__name__}: {error})") from None
 
 
@@ -117,8 +137,6 @@ def _result(fields: dict[str, Any], certificate: Certificate) -> Record:
     rows, columns = (None if stored[name] is None else tuple(stored[name]) for name in ("row_labels", "column_labels"))
     if cells.shape != shape or (len(rows or certificate.U), len(columns or certificate.V.T)) != shape:
         raise InputError("its cells or labels do not fit the factors")
-    if (fields["cost"], fields["lower_bound"]) != (certificate.cost, certificate.lower_bound):
-        raise InputError("its cost or lower bound is not the certificate's")
     return Record(
         U=certificate.U,
         V=certificate.V,
@@ -141,13 +159,39 @@ def _result(fields: dict[str, Any], certificate: Certificate) -> Record:
     )
 
 
+def _check_consistent(fields: dict[str, Any], result: Record) -> None:
+    """Refuse a record that says what its certificate does not."""
+    expected = json.loads(json_text(result_fields(result)))
+    for name in (*_DERIVED, *_DERIVED_COUNTS):
+        if fields.get(name, expected[name]) != expected[name]:
+            said = f"its {name.replace('_', ' ')} is {fields[name]!r:.60}"
+            raise InputError(f"{said}, but the certificate and the stored cells give {expected[name]!r:.60}")
+    if not (0 < result.eps < math.inf and min(result.seconds, result.nodes, result.seed) >= 0):
+        raise InputError("its eps, seconds, nodes or seed is out of range")
+    if result.lower_bound > result.cost * (1 + _COST_BLUR) or not _supports_status(result):
+        raise InputError(f"its status, {result.status}, contradicts its gap of {result.gap:.3g} at eps {result.eps:g}")
+    stored = fields["stored"]
+    if (fields["version"] > 1 or "claim_sha256" in stored) and stored["claim_sha256"] != _claim_digest(result):
+        raise InputError("its status, eps or convention was changed after it was saved")
+
+
+def _supports_status(result: Record) -> bool:
+    if result.status is Status.OPTIMAL:
+        return result.lower_bound > 0 and result.gap <= result.eps + 1e-15 * (1 + result.eps)
+    if result.status is Status.EXACT_FIT:
+        # The weights are not stored, so only a proved misfit, well above rounding, can refute this.
+        return result.lower_bound <= 1e-14 * np.sum((result.U.T @ result.U) * (result.V @ result.V.T))
+    return not result.lower_bound or (1 + result.gap) * (1 + _COST_BLUR) > 1 + result.eps
+
+
+def _claim_digest(result: Record) -> str:
+    """Shows an edit to the claims that the certificate cannot confirm without the data."""
+    return digest(f"{result.status} {result.eps!r} {result.convention} {result.certificate.checksum}")
+
+
 def _read(path: Path) -> bytes:
     try:
         limits.check_at_most(path.stat().st_size, limits.MAX_BINARY_BYTES, f"bytes in {path}")
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()

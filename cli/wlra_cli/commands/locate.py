@@ -6,8 +6,18 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wlra_cli.options import FILE, as_layout, layout_options
-from wlra_cli.output import BadInput, force_option, json_option, print_fields, print_json, printable, write_files
-from wlra_cli.scalable_output import check_outputs
+from wlra_cli.output import (
+    BadInput,
+    check_picture,
+    check_writable,
+    force_option,
+    image_bytes,
+    json_option,
+    print_fields,
+    print_json,
+    printable,
+    write_files,
+)
 
 if TYPE_CHECKING:
     from wlra.tasks.points import Location
@@ -59,10 +69,9 @@ def command(
     from wlra.files.writing import csv_text
     from wlra.tasks.points import locate
 
-    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise BadInput(f"--plot takes a name ending in .png, .svg or .pdf, not {plot.name!r}")
+    check_picture(plot)
     tables = [out / "points.csv", out / "distances.csv"] if out else [Path("points.csv")]
-    check_outputs([*tables, plot], [distances, sigma], force)
+    check_writable([*tables, plot] if plot else tables, force)
     layout = as_layout(**options)
     table = read_pairs(distances, layout)
     try:
@@ -80,7 +89,6 @@ def command(
         files[tables[1]] = csv_text(found.distances, names, names)
     if plot:
         from wlra_cli.location_map import map_figure
-        from wlra_cli.solve_plots import image_bytes
 
         files[plot] = image_bytes(map_figure(found, list(names)), plot)
     write_files(files, force)

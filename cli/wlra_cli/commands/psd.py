@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from wlra_cli.delivery import APPROXIMATION_FILES, Destination, approximation_outcome
 from wlra_cli.options import FILE, as_layout, layout_options
 from wlra_cli.output import BadInput, force_option, json_option
-from wlra_cli.scalable_output import check_factor_outputs, deliver_factors
 
 
 @click.command(short_help="Approximate a kernel matrix from a sample of its entries.")
@@ -54,7 +54,8 @@ def command(
 
     if kernel == "linear" and bandwidth is not None:
         raise BadInput("the linear kernel has no bandwidth")
-    check_factor_outputs(out, [points], force)
+    destination = Destination(out, as_json, force)
+    destination.check(list(APPROXIMATION_FILES))
     table = read_table(points, as_layout(**options))
     X, (n, width) = table.dense(), table.shape
     for i, j in np.argwhere(~(np.abs(X) < 1e100))[:1]:
@@ -84,4 +85,4 @@ def command(
         ("guarantee", result.guarantee),
     ]
     fields = {"points": n, "kernel": kernel, "bandwidth": bandwidth, "read": table.notes}
-    deliver_factors(result, (table.row_labels, table.row_labels), report, fields, as_json, out, force)
+    destination.deliver(approximation_outcome(result, table.row_labels, table.row_labels, report, fields))

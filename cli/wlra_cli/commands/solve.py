@@ -1,27 +1,33 @@
 """`wlra solve`: fit a table, and prove how good the fit is."""
 
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from wlra.errors import InvalidCertificate
+from wlra.files.placing import Files, real
+from wlra.model.methods import METHODS
+from wlra.model.settings import Settings
 from wlra_cli import report
-from wlra_cli.options import FILE, instance_options, load_instance, spelled_options
-from wlra_cli.output import BadInput, check_writable, force_option, json_option, print_json, printable, write_file
+from wlra_cli.delivery import APPROXIMATION_FILES, Destination, Outcome, approximation_outcome
+from wlra_cli.options import CONVENTIONS, FILE, as_layout, instance_options, load_instance, spelled_options
+from wlra_cli.output import BadInput, check_picture, force_option, json_option, say
 from wlra_cli.progress import live_progress
-from wlra_cli.sparse_solve import solved_as_sparse, sparse_options
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from wlra.files.instance import Instance
     from wlra.model.certificate import Certificate
-    from wlra.result import Result
-    from wlra.tasks.ranks import RankTrial
 
 _MOST_RANKS = 100
 _BOUND_MARGIN = 2e-6
-_PICTURES = (".png", ".svg", ".pdf")
 _SKETCHES = ("gaussian", "countsketch", "srht")
-_METHODS = "auto, als, varpro, spectral, subspace, kernel, sketch, naive, exact or sparse"
+# It fits another problem, in which every cell counts, and has no certificate. So the solver does not list it.
+_SPARSE = "sparse"
+_PLACE = click.Path(path_type=Path)
 
 
 def _parse_ranks(_context: click.Context, _option: click.Parameter, text: str | None) -> int | range | None:
@@ -44,17 +50,17 @@ def _parse_ranks(_context: click.Context, _option: click.Parameter, text: str | 
 @click.option("--rank", "-k", metavar="K", callback=_parse_ranks, help="The rank, or a range to compare: 1..4.")
 @click.option("--eps", type=float, help="Stop when cost <= (1 + eps) * lower bound.  [default: 1e-4]")
 @click.option("--time-limit", type=float, metavar="SECONDS", help="Then return the best so far.  [default: 60]")
-@click.option("--method", metavar="NAME", help=f"{_METHODS}.  [default: auto]")
+@click.option("--method", metavar="NAME", help=f"{', '.join(METHODS)} or {_SPARSE}.  [default: auto]")
 @click.option("--seed", type=int, help="The same seed repeats a finished run.  [default: 0]")
 @click.option("--starts", type=int, help="Starts of the local search.")
 @click.option("--polish/--no-polish", default=None, help="Follow the method with local search.  [default: polish]")
 @click.option("--sketch", type=click.Choice(_SKETCHES), help="The kind of sketch, for --method sketch or sparse.")
 @click.option("--sketch-size", type=int, help="Rows of the sketch, for --method sketch.")
-@click.option("--resume", type=click.Path(), metavar="DIR", help="Carry on from the --out of a run that stopped early.")
+@click.option("--resume", type=_PLACE, metavar="DIR", help="Carry on from the --out of a run that stopped early.")
 @click.option("--workers", type=int, metavar="N", help="Processes for a long search.  [default: one a core, up to 8]")
 @click.option("--scheduler", metavar="ADDRESS", help="Search on the Dask cluster at this address.")
 @json_option
-@click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Write the factors, fit and certificate.")
+@click.option("--out", type=_PLACE, metavar="DIR", help="Write the factors, fit and certificate.")
 @click.option(
     "--plot",
     is_flag=False,
@@ -64,7 +70,8 @@ def _parse_ranks(_context: click.Context, _option: click.Parameter, text: str | 
 )
 @force_option
 @instance_options
-@sparse_options
+@click.option("--row-weights", type=FILE, help="One weight for each row, for --method sparse.")
+@click.option("--column-weights", type=FILE, help="One weight for each column, for --method sparse.")
 def command(
     file: Path, rank: int | range | None, as_json: bool, out: Path | None, plot: str | None, force: bool, **options: Any
 ) -> None:
@@ -73,46 +80,127 @@ def command(
     FILE holds A: a CSV, TSV or whitespace table, .xlsx, .npy, .npz, .mat or .mtx. Empty and NA cells are missing.
     Without weights, W is 1. The first Ctrl-C stops the search and reports the best so far.
     """
-    from dataclasses import fields
+    from wlra.files.results import FILE_NAMES
 
-    from wlra.model.settings import Settings
-
-    if solved_as_sparse(file, rank, as_json, out, plot, force, options):
-        return
-    earlier = options.pop("resume")
-    resume = _earlier_run(earlier, rank)
-    in_place = bool(
-        earlier and out and Path(earlier).resolve() in (out.resolve(), (out / "certificate.json").resolve())
-    )
+    earlier, sparse = options["resume"], options["method"] == _SPARSE
+    in_place = bool(earlier and out and real(earlier) in (real(out), real(out / "certificate.json")))
+    if in_place:
+        click.get_current_context().params["resume"] = None  # The one input that is meant to be replaced.
+    _refuse_foreign_options(options | {"plot": plot}, sparse)
+    resume = _earlier_run(options.pop("resume"), rank)
     rank = resume.rank if resume else rank
     chosen = {field.name: options.pop(field.name, None) for field in fields(Settings)}
-    settings = Settings(**{name: value for name, value in chosen.items() if value is not None})
-    picture = _picture_path(plot, out, isinstance(rank, range))
-    inputs = [file, *(path for path in options.values() if isinstance(path, Path))]
-    _check_outputs(rank, out, picture, force or in_place, inputs)
-    if picture and picture.parent != out:
-        check_writable([picture], force)
-    instance = load_instance(file, rank[0] if isinstance(rank, range) else rank, **options)
+    chosen = {name: value for name, value in chosen.items() if value is not None and value != _SPARSE}
+    settings, sides = Settings(**chosen), (options.pop("row_weights"), options.pop("column_weights"))
 
-    from wlra.tasks.ranks import scan_ranks, solve_centered
-
+    names = list(APPROXIMATION_FILES if sparse else FILE_NAMES)
     if isinstance(rank, range):
-        with live_progress() as on_progress:
-            trials = scan_ranks(instance.uncentered, rank, settings, center=options["center"], on_progress=on_progress)
-        _deliver_trials(instance, trials, as_json, out, picture, force)
+        names = ["ranks.json", *(f"rank-{each}/{name}" for each in rank for name in names)]
+    destination = Destination(out, as_json, force, _pictures(plot, out, isinstance(rank, range)), in_place)
+    destination.check(names)
+
+    if sparse:
+        outcome = _approximate(file, rank, sides, chosen, options)
+    elif isinstance(rank, range):
+        outcome = _scan(load_instance(file, rank[0], **options), rank, settings, options["center"])
     else:
-        with live_progress() as on_progress:
-            result = solve_centered(instance.uncentered, settings, options["center"], on_progress, resume)
-        # A run resumed in place replaces its own files, unless that would lose part of the bound.
-        if resume and in_place and result.lower_bound >= resume.lower_bound * (1 - _BOUND_MARGIN):
-            force = True
-        _deliver_result(instance, result, as_json, out, picture, force)
-        if out and not as_json:
-            _say(f"Check it with: wlra verify {spelled_options([file, out / 'certificate.json'], options)}")
+        outcome = _fit(load_instance(file, rank, **options), settings, options["center"], resume)
+    # A run resumed in place replaces its own files, unless that would lose part of the bound.
+    if resume and outcome.fields["lower_bound"] < resume.lower_bound * (1 - _BOUND_MARGIN):
+        destination = replace(destination, force_folder=False)
+    destination.deliver(outcome)
+    if out and "certificate.json" in names:
+        say(f"Check it with: wlra verify {spelled_options([file, out / 'certificate.json'], options)}", as_json)
+    if isinstance(rank, range) and not destination.pictures:
+        say("Add --plot to draw this table.", as_json)
 
 
-def _earlier_run(place: str | None, rank: int | range | None) -> "Certificate | None":
-    from wlra.errors import InvalidCertificate
+def _fit(instance: "Instance", settings: Settings, center: bool, resume: "Certificate | None") -> Outcome:
+    from wlra.files.results import result_fields, result_files
+    from wlra.tasks.ranks import solve_centered
+
+    with live_progress() as on_progress:
+        result = solve_centered(instance.uncentered, settings, center, on_progress, resume)
+
+    def figure(_kind: str) -> "Figure":
+        from wlra_cli.solve_plots import fit_figure
+
+        return fit_figure(instance, result)
+
+    shown = result_fields(result) | {"read": instance.notes}
+    return Outcome(
+        shown, lambda: report.print_result(instance, result), lambda more: result_files(result, more), figure
+    )
+
+
+def _scan(instance: "Instance", ranks: range, settings: Settings, center: bool) -> Outcome:
+    from wlra.files.folders import RANKS, with_record
+    from wlra.files.results import result_files
+    from wlra.tasks.ranks import scan_ranks
+
+    with live_progress() as on_progress:
+        trials = scan_ranks(instance.uncentered, ranks, settings, center=center, on_progress=on_progress)
+    shown = report.trial_fields(trials) | {"read": instance.notes}
+
+    def files(pictures: Files) -> Files:
+        each = {f"rank-{one.rank}/{name}": text for one in trials for name, text in result_files(one.result).items()}
+        return with_record({**each, **pictures}, RANKS, shown)
+
+    def figure(_kind: str) -> "Figure":
+        from wlra_cli.solve_plots import ranks_figure
+
+        return ranks_figure(trials)
+
+    return Outcome(shown, lambda: report.print_trials(instance, trials), files, figure)
+
+
+def _approximate(
+    file: Path, rank: int | range | None, sides: tuple[Path | None, Path | None], chosen: dict, options: dict
+) -> Outcome:
+    from wlra.approximate.sparse import sparse_approximation
+    from wlra.files.complete import read_complete
+    from wlra.files.tables import naming
+
+    read = read_complete(
+        file, as_layout(**{name: options[name] for name in _layout_names() if name in options}), *sides
+    )
+    if not isinstance(rank := rank or read.rank, int):
+        raise BadInput("--method sparse needs one rank, as in --rank 10")
+    with naming(file):
+        result = sparse_approximation(
+            read.A, rank=rank, row_weights=read.row_weights, column_weights=read.column_weights, **chosen
+        )
+    objective = "sum (row weight * column weight * (A - U V))^2" if any(sides) else "sum (A - U V)^2"
+    lines = [
+        ("read", "; ".join(read.notes)),
+        ("objective", f"{objective} over all {read.A.shape[0]:,} x {read.A.shape[1]:,} cells, zeros included"),
+        ("method", f"sparse ({result.method}), rank {rank}"),
+        ("cost", f"{result.cost:.10g}, which is {result.cost / (result.total or 1):.2%} of the cost of no fit"),
+        ("status", "unproved"),
+        ("guarantee", result.guarantee),
+    ]
+    more = {"lower_bound": 0.0, "gap": None, "objective": objective, "read": read.notes}
+    return approximation_outcome(result, read.row_labels, read.column_labels, lines, more)
+
+
+def _layout_names() -> list[str]:
+    from wlra.files.layout import Layout
+
+    return [field.name for field in fields(Layout)]
+
+
+def _refuse_foreign_options(options: dict[str, Any], sparse: bool) -> None:
+    sides = ("row_weights", "column_weights")
+    if not sparse and any(options[side] for side in sides):
+        raise BadInput("--row-weights and --column-weights go with --method sparse; other methods take --weights")
+    taken = ("method", "eps", "seed", "sketch", *sides, *_layout_names()) if sparse else options
+    for name, value in options.items():
+        if name not in taken and value is not None and value is not False:
+            advice = "; it takes --row-weights and --column-weights" if name in CONVENTIONS else ""
+            raise BadInput(f"--method sparse does not take --{name.replace('_', '-')}{advice}")
+
+
+def _earlier_run(place: Path | None, rank: int | range | None) -> "Certificate | None":
     from wlra.files.results import load_certificate
 
     if place is None:
@@ -126,80 +214,10 @@ def _earlier_run(place: str | None, rank: int | range | None) -> "Certificate | 
     return certificate
 
 
-def _picture_path(plot: str | None, out: Path | None, scanning: bool) -> Path | None:
-    if plot and Path(plot).suffix.lower() not in _PICTURES:
-        raise BadInput(f"--plot takes a name ending in {', '.join(_PICTURES)}, not {plot!r}")
-    if plot:
-        return Path(plot)
+def _pictures(plot: str | None, out: Path | None, scanning: bool) -> dict[Path, str]:
     if plot is None and not (scanning and out):
-        return None
-    return (out or Path()) / ("ranks.png" if scanning else "fit.png")
-
-
-def _check_outputs(
-    rank: int | range | None, out: Path | None, picture: Path | None, force: bool, inputs: list[Path]
-) -> None:
-    from wlra.files.results import FILE_NAMES
-
-    paths = [picture] if picture else []
-    if out and isinstance(rank, range):
-        paths += [out / "ranks.json", *(out / f"rank-{each}" / name for each in rank for name in FILE_NAMES)]
-    elif out:
-        paths += [out / name for name in FILE_NAMES]
-    for path in paths:
-        if path.resolve() in [given.resolve() for given in inputs]:
-            raise BadInput(f"{path} is an input of this run; write the results somewhere else")
-    check_writable(paths, force)
-
-
-def _deliver_result(
-    instance: "Instance", result: "Result", as_json: bool, out: Path | None, picture: Path | None, force: bool
-) -> None:
-    from wlra.files.results import has_fitted_file, result_fields, save_result
-
-    try:
-        if out:
-            save_result(result, out, force)
-    finally:  # Neither a full disk nor a closed pipe may cost both the files and the report.
-        if as_json:
-            print_json(result_fields(result) | {"read": instance.notes})
-        else:
-            report.print_result(instance, result)
-    if out:
-        _say(f"Wrote {out}" + ("" if has_fitted_file(result) else ", without fitted.csv, which is too large"), as_json)
-    if picture:
-        from wlra_cli.solve_plots import fit_figure, image_bytes
-
-        write_file(picture, image_bytes(fit_figure(instance, result), picture), force)
-        _say(f"Drew {picture}", as_json)
-
-
-def _deliver_trials(
-    instance: "Instance", trials: list["RankTrial"], as_json: bool, out: Path | None, picture: Path | None, force: bool
-) -> None:
-    from wlra.files.results import save_result
-    from wlra.files.writing import json_text
-
-    fields = report.trial_fields(trials) | {"read": instance.notes}
-    try:
-        if out:
-            for trial in trials:
-                save_result(trial.result, out / f"rank-{trial.rank}", force)
-            write_file(out / "ranks.json", json_text(fields), force)
-    finally:
-        if as_json:
-            print_json(fields)
-        else:
-            report.print_trials(instance, trials)
-    if out:
-        _say(f"Wrote {out}", as_json)
-    if picture:
-        from wlra_cli.solve_plots import image_bytes, ranks_figure
-
-        write_file(picture, image_bytes(ranks_figure(trials), picture), force)
-    _say(f"Drew {picture}" if picture else "Add --plot to draw this table.", as_json)
-
-
-def _say(sentence: str, quiet: bool = False) -> None:
-    if not quiet:
-        click.echo(printable(sentence))
+        return {}
+    kind = "ranks" if scanning else "fit"
+    path = Path(plot) if plot else (out or Path()) / f"{kind}.png"
+    check_picture(path)
+    return {path: kind}

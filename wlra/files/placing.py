@@ -1,0 +1,157 @@
+"""Putting files on disk without losing anything. Every output of wlra goes through `write_folder`.
+
+Several files cannot be renamed at once. So each name first becomes a link that leads, through the link `current` in a
+draft folder, to its old content. One rename turns `current` to the new contents, and the links become files again.
+A process that is killed on the way leaves all the old files or all the new, and the next write tidies up after it.
+"""
+
+import os
+import secrets
+import shutil
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+
+from wlra.errors import InputError
+
+Files = Mapping[str, str | bytes]
+"""Contents, by name within a folder."""
+
+inputs: ContextVar[Callable[[], Iterable[Path]]] = ContextVar("inputs", default=tuple)
+"""Lists the files that the running command was given, which no write may replace or remove."""
+
+_DRAFT = ".wlra-draft-"
+
+
+def real(path: Path | str) -> Path:
+    """Like `Path.resolve`, which raises at a loop of links."""
+    return Path(os.path.realpath(path))
+
+
+def check_writable(paths: Iterable[Path], force: bool = False) -> None:
+    """Raise InputError unless every path can be written, none is an input, and, without `force`, none exists."""
+    given, seen = [path for path in inputs.get()() if os.path.exists(path)], set()
+    for path in map(Path, paths):
+        place = real(path.parent) / path.name
+        if place in seen:
+            raise InputError(f"{path} is the name of two outputs")
+        seen.add(place)
+        if place.exists() and any(map(place.samefile, given)):
+            raise InputError(f"{path} is an input of this run; write the results somewhere else")
+        if place.exists() and not place.is_file():
+            raise InputError(f"{path} is not an ordinary file; choose another name")
+        if not force and (place.exists() or (place.is_symlink() and _DRAFT not in os.readlink(place))):
+            raise InputError(
+                f"{path} already exists; choose another place, or replace it with --force (in Python, force=True)"
+            )
+        folder = next(parent for parent in place.parents if os.path.lexists(parent))
+        if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+            raise InputError(f"cannot write {path}: {folder} is not a writable folder")
+
+
+def write_files(contents: Mapping[Path, str | bytes], force: bool = False) -> None:
+    """Write files anywhere. Those that share a folder change together."""
+    check_writable(contents, force)
+    folders: dict[Path, dict[str, str | bytes]] = {}
+    for path, content in contents.items():
+        folders.setdefault(path.parent, {})[path.name] = content
+    for folder, files in folders.items():
+        write_folder(folder, files, force)
+
+
+def write_folder(folder: Path, files: Files, force: bool = False, stale: Callable[[], Iterable[str]] = tuple) -> None:
+    """Write all the files or none. In the same step remove those that `stale` names, once no one else is writing."""
+    check_writable([folder / name for name in files], force)
+    place = real(folder)
+    place.mkdir(parents=True, exist_ok=True)
+    with _alone_in(place), _signals_deferred():
+        names = [*files, *(set(stale()) - set(files))]
+        check_writable([folder / name for name in names], force)
+        draft = place / f"{_DRAFT}{secrets.token_hex(8)}"
+        try:
+            for name, content in files.items():
+                with _with_parent(draft / "new" / name).open("xb") as file:
+                    file.write(content.encode() if isinstance(content, str) else content)
+                    file.flush()
+                    os.fsync(file.fileno())
+            _switch(draft, names)
+        finally:
+            _settle(draft)
+
+
+def _switch(draft: Path, names: list[str]) -> None:
+    folder, link = draft.parent, draft / "link"
+    if len(names) > 1 and _keep_old(draft, names):
+        for name in names:
+            link.symlink_to(os.path.relpath(draft / "current" / name, real(_with_parent(folder / name).parent)))
+            link.replace(folder / name)
+        link.symlink_to("new", target_is_directory=True)
+        link.replace(draft / "current")
+        return
+    # One file needs one rename. On a disk without links, a kill may leave files missing, but never of two runs.
+    for name in names[1:]:
+        (folder / name).unlink(missing_ok=True)
+    for name in names:
+        if (draft / "new" / name).exists():
+            (draft / "new" / name).replace(_with_parent(folder / name))
+
+
+def _keep_old(draft: Path, names: list[str]) -> bool:
+    """Make `current` lead to the present files. False if the disk has no links."""
+    try:
+        (draft / "current").symlink_to("old", target_is_directory=True)
+        for name in names:
+            if (draft.parent / name).exists():
+                os.link(real(draft.parent / name), _with_parent(draft / "old" / name))
+    except OSError:
+        return False
+    return True
+
+
+def _settle(draft: Path) -> None:
+    """Turn the links into the draft back into files, whether they lead to the old or the new, and remove it."""
+    for name in {path.relative_to(side) for side in (draft / "old", draft / "new") for path in side.rglob("*")}:
+        path, content = draft.parent / name, draft / "current" / name
+        if not (path.is_symlink() and draft.name in os.readlink(path)):
+            continue
+        if content.exists():
+            content.replace(path)
+        else:
+            path.unlink()
+            with suppress(OSError):
+                path.parent.rmdir()
+    shutil.rmtree(draft, ignore_errors=True)
+
+
+def _with_parent(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Wait for other writers, where the system can lock a folder. Any draft then left is a dead writer's."""
+    with ExitStack() as stack:
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            for draft in folder.glob(f"{_DRAFT}*"):
+                _settle(draft)
+        yield
+
+
+@contextmanager
+def _signals_deferred() -> Iterator[None]:
+    """Let Ctrl-C and SIGTERM take effect only once the write is over."""
+    with ExitStack() as replay, ExitStack() as restore:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if threading.current_thread() is threading.main_thread() and signal.getsignal(number) is not None:
+                usual = signal.signal(number, lambda caught, _: replay.callback(signal.raise_signal, caught))
+                restore.callback(signal.signal, number, usual)
+        yield
