@@ -11,6 +11,8 @@ from wlra.model.arrays import Floats
 from wlra_reductions.graph import Graph, check_shape
 from wlra_reductions.instance import Instance
 
+_STRIP_CELLS = 2**15  # A product is formed a strip of rows at a time, so that it stays in the cache.
+
 
 class _Draw:
     """The random stream of one instance, and the record of its arguments."""
@@ -32,7 +34,7 @@ class _Draw:
 
     def low_rank(self, rank: int) -> Floats:
         left = self.random.standard_normal((self.shape[0], rank))
-        return left @ self.random.standard_normal((rank, self.shape[1]))
+        return _product(left, self.random.standard_normal((rank, self.shape[1])))
 
     def observed(self, share_missing: float) -> Floats:
         mask = self.random.random(self.shape) >= share_missing
@@ -46,6 +48,15 @@ class _Draw:
     def above_rank(self, W: Floats, noise: float) -> Instance:
         """One more direction of signal than the fit may use, so that the weights decide which to give up."""
         return self.instance(self.low_rank(self.k + 1) + noise * self.gaussian(), W)
+
+
+def _product(left: np.ndarray, right: np.ndarray) -> Floats:
+    """left @ right, summed in one fixed order. BLAS rounds differently on each kind of processor."""
+    product, height = np.zeros((len(left), right.shape[1])), max(1, _STRIP_CELLS // right.shape[1])
+    for top in range(0, len(left), height):
+        for column, row in zip(left[top : top + height].T, right, strict=True):
+            product[top : top + height] += column[:, None] * row
+    return product
 
 
 def noise(m: int, n: int, k: int, seed: int = 0) -> Instance:
@@ -119,8 +130,7 @@ def rank_r(m: int, n: int, k: int, seed: int = 0, *, r: int = 2, noise: float = 
     """W has rank r, as a product of matrices of integers in 1..999; the signal has rank k."""
     draw = _Draw("rank-r", m, n, k, seed, r=r, noise=noise)
     _check_classes(r, min(m, n))
-    left = draw.random.integers(1, 1000, (m, r)).astype(float)
-    W = left @ draw.random.integers(1, 1000, (r, n))
+    W = _product(draw.random.integers(1, 1000, (m, r)), draw.random.integers(1, 1000, (r, n)))
     return draw.instance(draw.low_rank(k) + noise * draw.gaussian(), W)
 
 

@@ -1,5 +1,8 @@
 import io
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -18,6 +21,20 @@ def test_the_seed_decides_the_instance_and_the_file_holds_it(family):
     assert (stored["k"], stored["format_version"]) == (2, 1)
     assert json.loads(stored["origin"].item()).items() >= {"family": family, "seed": 1}.items()
     assert first.problem().shape == (6, 9)
+
+
+def test_every_family_gives_the_same_bits_under_any_blas_kernel():
+    script = (
+        "import hashlib; from wlra_reductions.generators import FAMILIES\n"
+        "drawn = [family(20, 50, 6, 1) for family in FAMILIES.values()]\n"
+        "print([hashlib.sha256(one.A.tobytes() + one.W.tobytes()).hexdigest() for one in drawn])"
+    )
+    # Nehalem has no fused multiply-add, unlike any processor that runs these tests.
+    here, there = (
+        subprocess.check_output([sys.executable, "-c", script], env=os.environ | kernel)
+        for kernel in ({}, {"OPENBLAS_CORETYPE": "Nehalem"})
+    )
+    assert here == there
 
 
 def test_noise_has_the_stated_ranges():
