@@ -77,6 +77,36 @@ def test_clearing_denominators_keeps_the_solutions():
             assert system.holds_at({"x": fmpq(a), "y": fmpq(b)}) == expected
 
 
+def test_distinct_sympy_symbols_of_one_name_stay_apart():
+    first, second, taken = sympy.Dummy("x"), sympy.Dummy("x"), sympy.Symbol("x_2")
+    system = from_sympy([sympy.Eq(symbol, at) for at, symbol in enumerate([X, first, second, taken])])
+    assert system.holds_at({"x": fmpq(0), "x_3": fmpq(1), "x_4": fmpq(2), "x_2": fmpq(3)})
+
+
+@pytest.mark.parametrize(
+    ("assumption", "allowed"),
+    [
+        ({"real": True}, [-1, 0, 1]),
+        ({"complex": True}, [-1, 0, 1]),
+        ({"positive": True}, [1]),
+        ({"positive": False}, [-1, 0]),
+        ({"nonnegative": True}, [0, 1]),
+        ({"negative": True}, [-1]),
+        ({"nonzero": True}, [-1, 1]),
+        ({"zero": True}, [0]),
+    ],
+)
+def test_a_symbol_keeps_its_sign(assumption, allowed):
+    system = from_sympy([sympy.Symbol("x", **assumption) < Y])
+    assert [at for at in (-1, 0, 1) if system.holds_at({"x": fmpq(at), "y": fmpq(2)})] == allowed
+
+
+@pytest.mark.parametrize("fact", ["integer", "rational", "irrational", "even", "prime", "imaginary", "infinite"])
+def test_other_assumptions_are_refused(fact):
+    with pytest.raises(ValueError, match="assumptions on x"):
+        from_sympy([sympy.Eq(sympy.Symbol("x", **{fact: True}), Y)])
+
+
 def test_sympy_and_latex_output():
     system = from_sympy([sympy.Eq(X * Y, 1), sympy.Not(sympy.And(X < 0, Y < 0))])
     assert to_sympy(system) == [sympy.Eq(X * Y - 1, 0), sympy.Or(X >= 0, Y >= 0)]
