@@ -12,8 +12,12 @@ from polysys.polynomial import Polynomial, Product, Sum, Variable
 from polysys.system import RELATIONS, All, Constraint, Formula, Junction, System
 
 _OPERATORS = {relation: "distinct" if symbol == "!=" else symbol for symbol, relation in RELATIONS.items()}
-_RESERVED = {"_", "and", "as", "distinct", "exists", "false", "forall", "ite", "let", "match", "not", "or", "par"}
-_RESERVED |= {"to_real", "true", "xor"}
+# The standard's reserved words, commands and arithmetic, and what z3 and cvc5 add to them.
+_RESERVED = re.compile(
+    "_|as|exists|forall|lambda|let|match|par|BINARY|DECIMAL|HEXADECIMAL|NUMERAL|STRING|Bool|Int|Real"
+    "|assert|echo|exit|include|pop|push|reset|simplify|and|distinct|false|ite|not|or|true|xor"
+    r"|abs|div|divisible|iand|is_int|mod|piand|rem|to_int|to_real|(div|mod|/)_total|int\..*|[-+*/^<=>!]*|[@.].*"
+)
 _LONGEST_INLINE = 200
 
 
@@ -24,7 +28,9 @@ def write_smtlib(
     names = names or _symbols(system)
     lines = [f"; {line}" for line in comment.splitlines()]
     lines += ["(set-info :smt-lib-version 2.6)", "(set-logic QF_NRA)"]
-    lines += [f"(declare-fun {names[name]} () Real)" for name in system.variables]
+    for name in system.variables:
+        renamed = f" ; {name!a}" if names[name].strip("|") != name else ""
+        lines.append(f"(declare-fun {names[name]} () Real){renamed}")
     prefix = _unused_prefix(system, "t")
 
     uses: Counter[Polynomial | Formula] = Counter(system.circuit.roots)
@@ -68,15 +74,14 @@ def _symbols(system: System) -> dict[str, str]:
     prefix = _unused_prefix(system, "v")
 
     def spelling(index: int, name: str) -> str:
-        if name in _RESERVED or not name.isprintable() or re.search(r"[|\\]|^[-+*/^<=>!]*$", name):
-            return f"{prefix}{index}"
-        return symbol_text(name)
+        writable = name.isascii() and name.isprintable() and not (_RESERVED.fullmatch(name) or {"|", "\\"} & set(name))
+        return symbol_text(name) if writable else f"{prefix}{index}"
 
     return {name: spelling(index, name) for index, name in enumerate(system.variables)}
 
 
 def symbol_text(name: str) -> str:
-    return name if name.isascii() and name.isidentifier() else f"|{name}|"
+    return name if name.isascii() and name.isidentifier() and not _RESERVED.fullmatch(name) else f"|{name}|"
 
 
 def number_text(number: Real) -> str:
