@@ -19,3 +19,7 @@ class MethodRefused(InputError):
 
 class InvalidCertificate(ValueError):
     """A certificate does not prove what it claims. The message names the failing step."""
+
+
+class UnsafeArithmetic(InputError):
+    """The processor's floating-point mode is not the standard one, which every proof in doubles assumes."""

@@ -134,7 +134,7 @@ def test_the_identities_for_the_minors_vanish_on_the_box(m, k):
     centre, half = boxes.centred()
     lifted, scales = charts.over_boxes(boxes.charts, centre, half)
     form = Ball.of(rng.standard_normal(lifted.mid.shape)).symmetrised()
-    added = (charts.with_relations(form, half, scales) - form).mid
+    added = (charts.with_relations(form, half, scales)[0] - form).mid
     for at in (5, 6):
         z = np.linalg.solve(lifted.mid[at], minors(points_of(rng, boxes, at, m, k)[2]).T)
         assert np.abs(added[at]).max() > 0.1 and np.abs(np.einsum("ip,ij,jp->p", z, added[at], z)).max() < 1e-9

@@ -19,7 +19,7 @@ from wlra.check.subspaces.minorant import minorant
 from wlra.check.subspaces.region import cap_region
 from wlra.errors import InvalidCertificate
 from wlra.model.proof import Charge, Group, Kernel, Parts, Simplex, Spectral, Tree
-from wlra.prove.subspace.adviser import explore
+from wlra.prove.subspace.adviser import BoxAdviser
 
 
 @pytest.fixture(autouse=True)
@@ -44,8 +44,8 @@ def test_a_remembered_grant_does_not_pass_to_another_instance():
 def test_a_charge_stands_in_for_its_columns_exactly_once(monkeypatch):
     instance, _, _ = unit_weights(3, 7)
     _, proof, _ = unit_weights(3, 4)
-    ledger = Ledger(instance, np.ones(3), np.eye(3))
-    ledger.add_charge(Charge(np.arange(4), proof), Checker().grant)
+    ledger = Ledger(instance, np.ones(3), np.eye(3), Checker())
+    ledger.add_charge(Charge(np.arange(4), proof))
     usual = guesses.choose_bounds
     monkeypatch.setattr(guesses, "choose_bounds", lambda *given: usual(*given)._replace(charged=np.ones((1, 1))))
     forms = ledger.bounder.forms
@@ -58,14 +58,10 @@ def test_a_charge_stands_in_for_its_columns_exactly_once(monkeypatch):
 
 def test_a_ledger_proves_no_more_than_its_lowest_level():
     instance, _, optimum = unit_weights(3, 5)
-    ledger, level = Ledger(instance, np.ones(3), None), 0.2 * optimum
+    ledger, level = Ledger(instance, np.ones(3), None, Checker()), 0.2 * optimum
     for chosen in [np.arange(1)] + [None] * 30:
         if len(ledger.open.charts):
-            ledger.run_wave(
-                np.arange(len(ledger.open.charts)) if chosen is None else chosen,
-                level,
-                lambda boxes, level=level: [explore(ledger.bounder, boxes, level, 0.0, ledger.charges).advance],
-            )
+            ledger.run_wave(np.arange(len(ledger.open.charts)) if chosen is None else chosen, level, 0.0, BoxAdviser)
         level = 0.9 * optimum
     assert not len(ledger.open.charts) and ledger.bound == 0.2 * optimum
 
@@ -81,7 +77,7 @@ def test_a_cap_proves_no_more_than_its_level_or_its_rim():
 def test_a_quadratic_that_is_not_convex_confines_nothing():
     box = Boxes(np.zeros(1, int), -np.ones((1, 1)), np.ones((1, 1)), np.zeros(1))
     form = Ball.of(np.array([[[1.0, 0.0], [0.0, -4.0]]]))
-    reach = confine(box, Quadratics(form, np.ones(1), np.zeros(1), None, None, None), 1.0, np.zeros((1, 1)))
+    reach = confine(box, Quadratics(form, np.ones(1), np.zeros(1), None, None, None, {}), 1.0, np.zeros((1, 1)))
     assert (reach.low, reach.high, reach.floor) == (-1, 1, 0)
 
 
@@ -104,7 +100,7 @@ def test_tail_energy_does_not_trust_its_singular_vectors(monkeypatch):
 def test_column_floors_do_not_trust_their_multipliers(monkeypatch):
     monkeypatch.setattr(guesses, "separating_multipliers", lambda a, precision, *_: a * precision)
     a = np.array([[1.0, 0.5]])
-    assert column_floors(Ball.of(a), np.ones((1, 2)), a * 0.9, a * 1.1) == 0
+    assert column_floors(Ball.of(a), np.ones((1, 2)), a * 0.9, a * 1.1)[0] == 0
 
 
 def test_the_error_of_a_product_grows_with_its_length():
@@ -135,11 +131,7 @@ def test_a_tree_is_sound_with_garbage_for_multipliers(seed, monkeypatch):
     )
     optimum = brute_force(A, W, 1)
     for basis in (None, np.eye(3)):
-        ledger = Ledger(Instance(A, W, 1), np.ones(3), basis)
+        ledger = Ledger(Instance(A, W, 1), np.ones(3), basis, Checker())
         for _ in range(16):
-            ledger.run_wave(
-                np.argsort(ledger.open.floor)[:100],
-                optimum * 1.001,
-                lambda boxes, on=ledger: [explore(on.bounder, boxes, optimum * 1.001, 0.0, on.charges).advance],
-            )
+            ledger.run_wave(np.argsort(ledger.open.floor)[:100], optimum * 1.001, 0.0, BoxAdviser)
         assert 0.8 * optimum < ledger.bound <= optimum

@@ -9,6 +9,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from wlra.check.arithmetic.hardware import require_standard_doubles
+from wlra.check.custody import seal
 from wlra.check.instance import Instance, require
 from wlra.errors import InvalidCertificate
 from wlra.model.proof import Group, Proof
@@ -61,12 +63,14 @@ class Checker:
         known = self._granted.get(proof)
         if known and known[0].same_as(instance):
             return known[1]
+        require_standard_doubles()
         try:
             with np.errstate(all="ignore"):
-                bound: float = _module(_kind(proof)).check(instance, proof, self)
+                bound: float = _module(_kind(proof)).check(instance, seal(proof), self)
             require(bound < math.inf, "the bound is not a number")
         except (InvalidCertificate, np.linalg.LinAlgError, MemoryError) as error:
             raise InvalidCertificate(f"{_kind(proof)} step: {error}") from None
+        require_standard_doubles()
         self._granted[proof] = instance, max(bound, 0.0)
         return max(bound, 0.0)
 
@@ -77,7 +81,8 @@ class Checker:
 
     def conclude(self, ledger: "Ledger | Cap") -> Proof:
         """The proof that a ledger or a cap has checked so far."""
-        proof = ledger.proof()
+        require(type(ledger) in (_module("tree").Ledger, _module("caps").Cap), "only a ledger or a cap can conclude")
+        proof: Proof = seal(ledger.proof())
         self._granted[proof] = ledger.instance, ledger.bound
         return proof
 
@@ -86,7 +91,8 @@ class Checker:
         require(len(groups) > 0, "there are no groups")
         known = self._reduced.get(groups[0])
         if not (known and known.instance is instance and known.other_groups == groups[1:]):
+            require_standard_doubles()
             with np.errstate(all="ignore"):
-                known = _Reduction(instance, groups[1:], *_module("kernel").reduce(instance, groups))
+                known = _Reduction(instance, tuple(groups[1:]), *_module("kernel").reduce(instance, seal(groups)))
             self._reduced[groups[0]] = known
         return known.kernel, known.offset

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wlra.check.arithmetic.ball import Ball
+from wlra.check.arithmetic.hardware import require_standard_doubles
 from wlra.model.arrays import Floats, Indices
 from wlra.model.problem import Problem
 
@@ -27,6 +28,7 @@ class Price(NamedTuple):
 
 def price(problem: Problem, U: Floats, V: Floats) -> Price:
     """In doubles; but with exact residuals where cancellation leaves fewer than three digits of the cost."""
+    require_standard_doubles()
     rounded = _price(problem, U, V, _rounded_residuals)
     if rounded.rounding <= 1e-3 or rounded.exact_fit:
         return rounded

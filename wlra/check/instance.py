@@ -5,17 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from wlra.check.custody import frozen
 from wlra.errors import InvalidCertificate
 from wlra.model.arrays import Floats, Indices
 
 
 @dataclass(frozen=True, eq=False)
 class Instance:
-    """Dense, finite and exact: W >= 0, and A is arbitrary where W = 0."""
+    """Dense, exact and read-only: W >= 0, and A is arbitrary, though finite, where W = 0."""
 
     A: Floats
     W: Floats
     rank: int
+
+    def __post_init__(self) -> None:
+        for name in ("A", "W"):
+            object.__setattr__(self, name, frozen(np.asarray(getattr(self, name), dtype=float)))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -47,7 +52,7 @@ def _require_shape(array: Any, shape: tuple[int | None, ...], name: str) -> None
 def floats(array: Any, name: str, *shape: int | None) -> Floats:
     """The field as finite doubles. None in the shape stands for any length."""
     _require_shape(array, shape, name)
-    require(array.dtype.kind == "f" and np.isfinite(array), f"{name} must hold finite floats")
+    require(array.dtype.kind == "f" and array.itemsize <= 8 and np.isfinite(array), f"{name} must hold finite floats")
     return np.asarray(array, dtype=float)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from wlra.check.arithmetic.ball import Ball
+from wlra.check.custody import guessed, shown
 from wlra.model.arrays import Floats, Mask
 
 
@@ -31,7 +32,7 @@ def is_positive_semidefinite(matrices: Ball) -> Mask:
     scaled = matrices * scale[..., None] * scale[..., None, :]
     middle = scaled.mid
     shift = 2 * (scaled - middle).norm1() + 4 * size * (size + 4) * 2.0**-52
-    factor = Ball.of(guess_cholesky(middle - shift[..., None] * np.eye(size)))
+    factor = Ball.of(guessed(guess_cholesky(middle - shift[..., None] * np.eye(size)), middle.shape))
     return gershgorin(scaled - factor @ factor.T, size) >= 0
 
 
@@ -65,7 +66,7 @@ def tail_energy(matrix: Ball, rank: int) -> float:
     size = len(middle)
     if rank >= size or not np.isfinite(middle).all():
         return 0.0
-    basis = Ball.of(_guess_singular_vectors(middle, rank))
+    basis = Ball.of(guessed(_guess_singular_vectors(shown(middle), rank), (size, size)))
     rotated = basis @ matrix
     point = Ball.of(rotated.mid)
     slip = Ball.of((rotated - point).norm2()).norm2()

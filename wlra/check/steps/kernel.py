@@ -5,9 +5,9 @@ import numpy as np
 from wlra.check.arithmetic.ball import Ball
 from wlra.check.arithmetic.linalg import frobenius_squared, is_positive_semidefinite
 from wlra.check.checker import Checker
+from wlra.check.custody import guessed
 from wlra.check.instance import Instance, floats, require, selection
 from wlra.check.steps.spectral import largest_multiples
-from wlra.check.subspaces.guesses import finite
 from wlra.model.proof import Group, Kernel
 
 
@@ -43,7 +43,8 @@ def _dominates(K: Ball, shift: float, M: Ball) -> bool:
     rows, columns = M.mid.shape
     if rows <= columns:
         return bool(is_positive_semidefinite(K @ K.T - M @ M.T + shift * np.eye(rows)))
-    basis = finite(K.mid)
-    Z = Ball.of(finite(np.linalg.solve(basis.T @ basis + shift * np.eye(basis.shape[1]), basis.T @ M.mid)))
+    basis = guessed(K.mid, K.mid.shape)
+    solution = np.linalg.solve(basis.T @ basis + shift * np.eye(basis.shape[1]), basis.T @ M.mid)
+    Z = Ball.of(guessed(solution, (basis.shape[1], columns)))
     E = M - K @ Z
     return bool(is_positive_semidefinite((np.eye(columns) - Z.T @ Z) * shift - E.T @ E))

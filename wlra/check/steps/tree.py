@@ -1,12 +1,16 @@
 """The ledger of a branch and bound over subspaces. A search and a later verification go through the same steps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from math import comb
+from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from wlra.check.checker import Checker, Crew
+from wlra.check.arithmetic.hardware import require_standard_doubles
+from wlra.check.checker import Checker
+from wlra.check.custody import frozen, seal, shown
 from wlra.check.instance import Instance, floats, integers, require, selection
 from wlra.check.subspaces.aligned import AlignedBounder
 from wlra.check.subspaces.boxes import Bounder, Boxes, Quadratics, Reach, confine
@@ -14,13 +18,14 @@ from wlra.check.subspaces.dual import DualBounder, dual_fits
 from wlra.check.subspaces.minorant import Charges
 from wlra.errors import InvalidCertificate
 from wlra.model.arrays import Floats, Indices, Mask
-from wlra.model.proof import GRID, KEEP, PRUNE, Charge, Moves, Proof, Tree, Wave
+from wlra.model.proof import GRID, KEEP, PRUNE, Charge, Moves, Tree, Wave
 
 MAX_CHARTS = 5000
 _UNJUSTIFIED = "a box is pruned, shrunk or bounded by more than can be shown"
 
 
 def make_bounder(instance: Instance, row_scale: Floats, basis: Floats | None) -> Bounder:
+    require_standard_doubles()
     m = instance.shape[0]
     require(instance.rank < m <= MAX_CHARTS and comb(m, instance.rank) <= MAX_CHARTS, "there are too many charts")
     if basis is None:
@@ -36,6 +41,13 @@ class Adviser(Protocol):
 
     def moves(self, boxes: Boxes, quadratics: Quadratics, reach: Reach) -> Moves: ...
 
+    def findings(self, boxes: Boxes, quadratics: Quadratics, moves: Moves) -> Any:
+        """Whatever the search wants to learn from this batch."""
+
+
+# Given the bounder, the level and the margin. It may be sent to other processes.
+MakeAdviser = Callable[[Bounder, float, float], Adviser]
+
 
 class Advance(NamedTuple):
     """Checked moves, and the boxes that they leave open: first those kept or lower halves, then the upper halves."""
@@ -43,6 +55,7 @@ class Advance(NamedTuple):
     moves: Moves
     lower: Boxes
     upper: Boxes
+    findings: Any = None
 
 
 def kept_ranges(boxes: Boxes, keep: Any) -> tuple[Floats, Floats]:
@@ -51,19 +64,25 @@ def kept_ranges(boxes: Boxes, keep: Any) -> tuple[Floats, Floats]:
     return boxes.low + part * keep[:, 0], boxes.high - part * keep[:, 1]
 
 
-def advance(bounder: Bounder, boxes: Boxes, level: float, margin: float, charges: Charges, adviser: Adviser) -> Advance:
-    """Check one batch of new moves. The margin >= 0 above the level leaves room for another machine's rounding."""
-    require(level > 0 and margin >= 0, "the level must be positive")
-    quadratics = bounder.quadratics(boxes, level, margin, charges)
-    multipliers = _multipliers(adviser.multipliers(quadratics), bounder, boxes)
-    reach = confine(boxes, quadratics, level + margin, multipliers * level)
-    moves = adviser.moves(boxes, quadratics, reach)
-    outcome = _apply(boxes, level, moves)
-    require(_justified(boxes, level, moves, reach), _UNJUSTIFIED)
-    return outcome
+def _advance(
+    bounder: Bounder, boxes: Boxes, level: float, margin: float, charges: Charges, make_adviser: MakeAdviser
+) -> Advance:
+    require_standard_doubles()
+    with np.errstate(all="ignore"):
+        quadratics = bounder.quadratics(boxes, level, margin, charges)
+        adviser, seen = make_adviser(shown(bounder), level, margin), shown((boxes, quadratics))
+        stated = frozen(adviser.multipliers(seen[1]))
+        reach = confine(boxes, quadratics, level + margin, _multipliers(stated, bounder, boxes) * level)
+        moves = seal(replace(adviser.moves(*seen, shown(reach)), multipliers=stated))
+        findings = adviser.findings(*seen, shown(moves))
+        require_standard_doubles()
+        outcome = _apply(boxes, level, moves)
+        require(_justified(boxes, level, moves, reach), _UNJUSTIFIED)
+    return outcome._replace(findings=findings)
 
 
 def _recheck(bounder: Bounder, boxes: Boxes, level: float, charges: Charges, moves: Moves) -> Mask:
+    require_standard_doubles()
     with np.errstate(all="ignore"):
         quadratics = bounder.quadratics(boxes, level, 0.0, charges)
         reach = confine(boxes, quadratics, level, _multipliers(moves.multipliers, bounder, boxes) * level)
@@ -100,90 +119,120 @@ def _apply(boxes: Boxes, level: float, moves: Moves) -> Advance:
 
 
 class Ledger:
-    """Every subspace lies in an open box, or costs at least `level`."""
+    """Every subspace lies in an open box, or costs at least `level`. Only moves that it has checked change it."""
 
-    def __init__(self, instance: Instance, row_scale: Floats, basis: Floats | None) -> None:
+    instance = property(attrgetter("_instance"))
+    row_scale = property(attrgetter("_row_scale"))
+    basis = property(attrgetter("_basis"))
+    level = property(attrgetter("_level"))
+
+    def __init__(self, instance: Instance, row_scale: Floats, basis: Floats | None, checker: Checker) -> None:
         (m, n), k = instance.shape, instance.rank
-        self.instance, self.row_scale, self.basis = instance, row_scale, basis
-        self.bounder = make_bounder(instance, row_scale, basis)
+        self._instance, self._row_scale, self._basis = instance, frozen(row_scale), seal(basis)
+        self._checker = checker
+        self._bounder = make_bounder(instance, self._row_scale, self._basis)
         ones = np.ones((comb(m, k), (m - k) * k))
-        self.open = Boxes(np.arange(len(ones)), -ones, ones, np.zeros(len(ones)))
-        self.level = np.inf
-        self.charges = Charges(np.zeros((0, n), dtype=bool), np.zeros(0))
+        self._open = Boxes(np.arange(len(ones)), -ones, ones, np.zeros(len(ones)))
+        self._level = np.inf
+        self._charges = Charges(np.zeros((0, n), dtype=bool), np.zeros(0))
         self._charge_steps: list[Charge] = []
         self._waves: list[Wave] = []
         self.moves_made = 0
 
     @property
+    def bounder(self) -> Bounder:
+        return shown(self._bounder)
+
+    @property
+    def open(self) -> Boxes:
+        return shown(self._open)
+
+    @property
+    def charges(self) -> Charges:
+        return shown(self._charges)
+
+    @property
     def bound(self) -> float:
-        return float(self.open.floor.min(initial=self.level))
+        return float(self._open.floor.min(initial=self._level))
 
     def proof(self) -> Tree:
-        return Tree(self.row_scale, self.basis, tuple(self._charge_steps), tuple(self._waves))
+        return Tree(self._row_scale, self._basis, tuple(self._charge_steps), tuple(self._waves))
 
     def batches(self, count: int) -> list[slice]:
-        return [slice(start, start + self.bounder.batch) for start in range(0, count, self.bounder.batch)]
+        return [slice(start, start + self._bounder.batch) for start in range(0, count, self._bounder.batch)]
 
-    def add_charge(self, charge: Charge, grant: Callable[[Instance, Proof], float]) -> None:
-        m, n = self.instance.shape
-        columns = selection(charge.columns, "columns", n)
-        bound = grant(self.instance.part(np.arange(m), columns), charge.proof)
-        members = np.vstack([self.charges.members, np.isin(np.arange(n), columns)])
-        self.charges = Charges(members, np.append(self.charges.bounds, bound))
+    def add_charge(self, charge: Charge) -> None:
+        m, n = self._instance.shape
+        columns = selection(seal(charge).columns, "columns", n)
+        bound = self._checker.grant(self._instance.part(np.arange(m), columns), charge.proof)
+        members = np.vstack([self._charges.members, np.isin(np.arange(n), columns)])
+        self._charges = Charges(members, np.append(self._charges.bounds, bound))
         self._charge_steps.append(charge)
 
-    def run_wave(self, chosen: Indices, level: float, work: Callable[[Boxes], list[Advance]]) -> None:
-        """Replace the chosen boxes. `work` must return `advance` of each batch of them, in order, at this level."""
-        chosen = selection(chosen, "boxes", len(self.open.charts))
-        done = work(self.open.take(chosen))
+    def try_out(self, boxes: Boxes, level: float, margin: float, make_adviser: MakeAdviser) -> list[Advance]:
+        """Check a move on each box, and record nothing. The margin leaves room for another machine's rounding."""
+        require(0 < level < np.inf and 0 <= margin < np.inf, "the level must be positive, and the margin not negative")
+        terms = float(level), float(margin), self._charges, make_adviser
+        jobs = [(boxes.take(batch), *terms) for batch in self.batches(len(boxes.charts))]
+        return self._checker.crew.run(self, _advance, jobs)
+
+    def run_wave(self, chosen: Indices, level: float, margin: float, make_adviser: MakeAdviser) -> list[Advance]:
+        """Replace the chosen boxes by what the adviser's moves leave of them, once those are checked."""
+        chosen, level = selection(frozen(chosen), "boxes", len(self._open.charts)), float(level)
+        done = self.try_out(self._open.take(chosen), level, margin, make_adviser)
+        self._record(chosen, level, done)
+        return done
+
+    def _record(self, chosen: Indices, level: float, done: list[Advance]) -> None:
         require(sum(len(batch.moves.axis) for batch in done) == len(chosen), "some boxes have no move")
-        waiting = np.ones(len(self.open.charts), dtype=bool)
+        waiting = np.ones(len(self._open.charts), dtype=bool)
         waiting[chosen] = False
-        self.open = Boxes.join([self.open.take(waiting), *(b.lower for b in done), *(b.upper for b in done)])
-        self.level = min(self.level, level)
+        # The level falls first, so that an interruption here cannot leave the bound too high.
+        self._level = min(self._level, level)
+        self._open = Boxes.join([self._open.take(waiting), *(b.lower for b in done), *(b.upper for b in done)])
         self.moves_made += len(chosen)
         moves = Moves.join([batch.moves for batch in done])
-        self._waves.append(Wave(level, chosen.astype(np.int32), len(self._charge_steps), moves))
+        self._waves.append(seal(Wave(level, chosen.astype(np.int32), len(self._charge_steps), moves)))
+
+
+def _walk(ledger: Ledger, step: Tree) -> Iterator[tuple[int, Boxes]]:
+    """Make the stored moves on a fresh ledger, unchecked. Yields the index of each wave, and its boxes."""
+    for index, wave in enumerate(step.waves):
+        try:
+            for charge in step.charges[len(ledger.charges.bounds) : wave.charges]:
+                ledger.add_charge(charge)
+            chosen = selection(wave.boxes, "boxes", len(ledger.open.charts))
+            boxes = ledger.open.take(chosen)
+            require(0 < wave.level < np.inf, "the level must be positive")
+            _multipliers(wave.moves.multipliers, ledger._bounder, boxes)
+            ledger._record(chosen, float(wave.level), [_apply(boxes, float(wave.level), wave.moves)])
+        except InvalidCertificate as error:
+            raise InvalidCertificate(f"wave {index}: {error}") from None
+        yield index, boxes
 
 
 def check(instance: Instance, step: Tree, checker: Checker) -> float:
-    ledger = Ledger(instance, step.row_scale, step.basis)
-    replay(ledger, step, checker.grant, checker.crew)
+    """Short waves with one level are checked together, which is quicker."""
+    ledger = Ledger(instance, step.row_scale, step.basis, checker)
+    unchecked: list[tuple[int, Boxes, Moves]] = []
+    for index, boxes in _walk(ledger, step):
+        wave = step.waves[index]
+        unchecked.append((index, boxes, wave.moves))
+        is_run_over = len({(later.level, later.charges) for later in step.waves[index : index + 2]}) > 1
+        is_long = sum(len(boxes.charts) for _, boxes, _ in unchecked) >= 64 * ledger._bounder.batch
+        if is_run_over or is_long or index + 1 == len(step.waves):
+            _check_together(ledger, unchecked, float(wave.level), checker)
+            unchecked.clear()
     if checker.keeps_ledgers:
         checker.replayed.append(ledger)
     return ledger.bound
 
 
-def replay(ledger: Ledger, step: Tree, grant: Callable[[Instance, Proof], float], crew: Crew) -> None:
-    """Check a stored tree on a fresh ledger. Short waves with one level are checked together, which is quicker."""
-    unchecked: list[tuple[int, Boxes, Moves]] = []
-    for index, wave in enumerate(step.waves):
-
-        def defer(boxes: Boxes, index: int = index, wave: Wave = wave) -> list[Advance]:
-            require(wave.level > 0, "the level must be positive")
-            _multipliers(wave.moves.multipliers, ledger.bounder, boxes)
-            unchecked.append((index, boxes, wave.moves))
-            return [_apply(boxes, wave.level, wave.moves)]
-
-        try:
-            for charge in step.charges[len(ledger.charges.bounds) : wave.charges]:
-                ledger.add_charge(charge, grant)
-            ledger.run_wave(wave.boxes, wave.level, defer)
-        except InvalidCertificate as error:
-            raise InvalidCertificate(f"wave {index}: {error}") from None
-        alike = [(later.level, later.charges) for later in step.waves[index + 1 : index + 2]] == [
-            (wave.level, wave.charges)
-        ]
-        if not alike or sum(len(boxes.charts) for _, boxes, _ in unchecked) >= 64 * ledger.bounder.batch:
-            _check_together(ledger, unchecked, wave.level, crew)
-            unchecked.clear()
-
-
-def _check_together(ledger: Ledger, waves: list[tuple[int, Boxes, Moves]], level: float, crew: Crew) -> None:
+def _check_together(ledger: Ledger, waves: list[tuple[int, Boxes, Moves]], level: float, checker: Checker) -> None:
     boxes, moves = Boxes.join([boxes for _, boxes, _ in waves]), Moves.join([moves for _, _, moves in waves])
     jobs = [
         (boxes.take(batch), level, ledger.charges, moves.take(batch)) for batch in ledger.batches(len(boxes.charts))
     ]
-    justified = np.concatenate(crew.run(ledger, _recheck, jobs))
+    justified = np.concatenate(checker.crew.run(ledger, _recheck, jobs))
     owners = np.concatenate([np.full(len(boxes.charts), index) for index, boxes, _ in waves])
     require(justified, f"wave {owners[justified.argmin()]}: {_UNJUSTIFIED}")

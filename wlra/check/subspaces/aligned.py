@@ -25,11 +25,13 @@ class AlignedBounder(Bounder):
         regions = box_regions(self.forms, lifted)
         under = minorant(self.forms, regions, charges, level)
         form = lifted.T @ (under.matrix - (level + margin) * np.eye(self.size)) @ lifted
+        form, relations = self._minors.with_relations(form, half, scales)
         return Quadratics(
-            self._minors.with_relations(form, half, scales),
+            form,
             Ball.of(regions.shortest).squared().lower(),
             np.zeros(len(centre)),
             under.centre_cost,
             np.sqrt(np.square(regions.frame[:, :, 1 : centre.shape[1] + 1]).sum(1)),
             under.fragile,
+            under.used | {"relations": relations},
         )

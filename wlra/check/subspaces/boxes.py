@@ -8,7 +8,7 @@ import numpy as np
 
 from wlra.check.arithmetic.ball import Ball
 from wlra.check.arithmetic.linalg import gershgorin, guess_cholesky
-from wlra.check.subspaces.guesses import finite
+from wlra.check.custody import guessed
 from wlra.check.subspaces.minorant import Charges
 from wlra.model.arrays import Floats, Indices, Mask
 
@@ -51,6 +51,8 @@ class Quadratics:
     lengths: Floats
     """How far each axis of the box turns the subspace."""
     fragile: Mask
+    used: dict[str, Any]
+    """The multipliers, for each box, under their names in an export."""
 
 
 class Bounder(ABC):
@@ -82,11 +84,11 @@ def confine(boxes: Boxes, quadratics: Quadratics, level: float, multipliers: Flo
     dimension = centre.shape[1]
     convex = form + Ball.join([-Ball.of(multipliers).sum()[:, None], multipliers], 1).as_diagonal(size)
 
-    middle = finite(convex.mid)
-    axes = finite(np.linalg.inv(guess_cholesky(middle[:, 1:, 1:])).swapaxes(1, 2))
+    middle = guessed(convex.mid, (count, size, size))
+    axes = guessed(np.linalg.inv(guess_cholesky(middle[:, 1:, 1:])).swapaxes(1, 2), (count, size - 1, size - 1))
     frame = np.zeros((count, size, size))
     frame[:, 0, 0], frame[:, 1:, 1:] = 1.0, axes
-    frame[:, 1:, :1] = finite(-axes @ (axes.swapaxes(1, 2) @ middle[:, 1:, :1]))
+    frame[:, 1:, :1] = guessed(-axes @ (axes.swapaxes(1, 2) @ middle[:, 1:, :1]), (count, size - 1, 1))
     framed = Ball.of(frame).T @ convex @ frame
     curvature = gershgorin(framed[:, 1:, 1:], size - 1)
     slope = Ball.of(framed[:, 0, 1:].norm2())

@@ -6,10 +6,10 @@ If U'y = 0, a column costs at least 2 y.a - |y / w|^2. With U = [I; Z] we take y
 import numpy as np
 
 from wlra.check.arithmetic.ball import Ball
+from wlra.check.custody import guessed, shown
 from wlra.check.instance import Instance
 from wlra.check.subspaces import guesses
 from wlra.check.subspaces.boxes import Bounder, Boxes, Quadratics
-from wlra.check.subspaces.guesses import finite
 from wlra.check.subspaces.interval import column_floors
 from wlra.check.subspaces.minorant import Charges
 from wlra.check.subspaces.minors import chart_rows
@@ -48,15 +48,18 @@ class DualBounder(Bounder):
         pivots, others = self._pivots[boxes.charts], self._others[boxes.charts]
         a_pivot, a_other = self.A[pivots].T, self.A[others].T
         s_pivot, s_other = self._variances[pivots].swapaxes(1, 2), self._variances[others].swapaxes(1, 2)
-        guess = guesses.dual_multipliers(a_pivot.mid, a_other.mid, s_pivot, s_other, centre, half)
-        floors = column_floors(self.A.T, self.W.T, *self.ranges(boxes)) if self.rank == 1 else np.zeros((count, n))
+        guess = guesses.dual_multipliers(*shown((a_pivot.mid, a_other.mid, s_pivot, s_other, centre, half)))
+        floors, used = np.zeros((count, n)), {}
+        if self.rank == 1:
+            floors, separators = column_floors(self.A.T, self.W.T, *self.ranges(boxes))
+            used["separators"] = separators.swapaxes(1, 2)
 
         # y must vanish on missing cells, and only its entries off the pivots can be made to.
-        share = np.where(np.isfinite(s_pivot).all(2), guesses.preference(guess.value, floors), 0.0)
-        multipliers = np.where(np.isfinite(s_other)[..., None], guess.multipliers, 0.0)
-        shared = [
-            part * share[..., None] for part in (a_pivot, a_other, Ball.of(finite(s_pivot)), Ball.of(finite(s_other)))
-        ]
+        share = guessed(guesses.preference(guess.value, shown(floors)), (count, n), 0.0, 1.0)
+        share *= np.isfinite(s_pivot).all(2)
+        multipliers = guessed(guess.multipliers, (*s_other.shape, self.size)) * np.isfinite(s_other)[..., None]
+        variances = (Ball.of(np.where(np.isfinite(s), s, 0.0)) for s in (s_pivot, s_other))
+        shared = [part * share[..., None] for part in (a_pivot, a_other, *variances)]
         form = _dual_form(multipliers, centre, half, *shared)
         constant = ((1.0 - Ball.of(share)) * floors).sum() - (level + margin)
         return Quadratics(
@@ -66,6 +69,7 @@ class DualBounder(Bounder):
             guess.centre_cost,
             half.reshape(count, -1),
             np.zeros((count, n), dtype=bool),
+            used | {"share": share, "duals": multipliers},
         )
 
 

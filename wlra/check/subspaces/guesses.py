@@ -1,6 +1,6 @@
 """Multipliers too many to store, recomputed in plain floating point.
 
-The bounds hold for any values in the stated ranges, so a mistake here can weaken a proof and cannot falsify it.
+The bounds hold for any values in the stated ranges, and force them there, so nothing here can falsify a proof.
 Stored certificates do rely on getting the same values again: these recipes are part of the certificate format.
 They are continuous where they can be, so that another machine's rounding changes them only slightly.
 """

@@ -1,10 +1,12 @@
 """The quadratic minorant: Q with cost(p) |p|^2 >= p'Qp on a region. Letters are those of docs/proofs.md."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from wlra.check.arithmetic.ball import Ball
+from wlra.check.custody import guessed, shown
 from wlra.check.subspaces import guesses
 from wlra.check.subspaces.ratios import Ratios
 from wlra.check.subspaces.region import Regions
@@ -26,6 +28,8 @@ class Minorant:
     """Approximate, for the search."""
     fragile: Mask
     """The columns whose observed rows may lose rank in the region."""
+    used: dict[str, Any]
+    """The multipliers, for each region, under their names in an export."""
 
 
 class _Denominators:
@@ -50,25 +54,28 @@ class _Denominators:
             self.swing, tilt = np.minimum(self.swing, on_box.upper()), np.minimum(tilt, on_box.upper())
         self._linear = Ball.of(tilt) * 2.0
 
-    def highest(self) -> Floats:
-        return np.minimum(self._extreme(self.centre, self.top, self._g_high), self.top)
+    def highest(self) -> tuple[Floats, Floats]:
+        return self._extreme(self.centre, self.top, self._g_high)
 
-    def lowest(self) -> Floats:
-        return np.maximum(-self._extreme(-self.centre, -self.bottom, -self._g_low), self.bottom)
+    def lowest(self) -> tuple[Floats, Floats]:
+        bound, threshold = self._extreme(-self.centre, -self.bottom, -self._g_low)
+        return -bound, -threshold
 
-    def _extreme(self, centre: Ball, top: Floats, g: Floats) -> Floats:
-        """An upper bound on r, for g of either sign: from the angle, and from the ranges of the coordinates."""
+    def _extreme(self, centre: Ball, top: Floats, g: Floats) -> tuple[Floats, Floats]:
+        """An upper bound on r, for g of either sign: from the angle, and from a threshold, which is returned too."""
         regions = self._regions
         by_angle = (centre + self._linear + (top - centre) * Ball.of(self.sine).squared()).upper()
         least = regions.least[:, :, None]
         width = (Ball.of(regions.most) - regions.least).upper()[:, :, None]
-        theta = guesses.largest_ratio(g, least, width, centre.mid, np.minimum(by_angle, top))
+        theta = guessed(
+            guesses.largest_ratio(*shown((g, least, width, centre.mid)), np.minimum(by_angle, top)), by_angle.shape
+        )
         raised = (g > theta[..., None]).astype(float)
         numerator = Ball.of(g) @ least + Ball.of(g * raised) @ width
         denominator = Ball.of(least).sum(1)[:, None] + Ball.of(raised) @ width
         excess = np.maximum((numerator[..., 0] - denominator[..., 0] * theta).upper(), 0.0)
         by_range = Ball.of(np.abs(theta)) * self._skew + theta + excess / Ball.of(regions.shortest[:, None]).squared()
-        return np.minimum(by_angle, by_range.upper())
+        return np.minimum(np.minimum(by_angle, by_range.upper()), top), theta
 
 
 def minorant(forms: Ratios, regions: Regions, charges: Charges, level: float) -> Minorant:
@@ -78,7 +85,7 @@ def minorant(forms: Ratios, regions: Regions, charges: Charges, level: float) ->
     # Row i holds what g_i contributes to c'Gc and to e = Gc - (c'Gc) c.
     gradients = Ball.join([turned.squared(), turned * (B - turned * c[:, None, :])], 2)
     r = _Denominators(forms.denominators, regions, forms, gradients)
-    highest, lowest = r.highest(), r.lowest()
+    (highest, high_threshold), (lowest, low_threshold) = r.highest(), r.lowest()
     over_highest = np.where(highest > 1e-100, np.maximum((1.0 / Ball.of(highest)).lower(), 0.0), 0.0)
     over_lowest = (1.0 / Ball.of(lowest)).upper()
     fragile = ~(lowest > 1e-100)
@@ -86,45 +93,43 @@ def minorant(forms: Ratios, regions: Regions, charges: Charges, level: float) ->
 
     n = (c @ forms.numerators.reshape(-1, size).T).reshape(-1, forms.columns, size)
     f = (n @ c[:, :, None])[..., 0]
-    theta = guesses.reciprocal(r.centre.mid, r.top)
+    theta = guessed(guesses.reciprocal(*shown((r.centre.mid, r.top))), highest.shape, 0.0)
     d = (r.centre * theta)[..., None] * c[:, None, :] + r.e * (2 * theta)[..., None]
     h = n - d * f[..., None]
     deviation = np.maximum((r.top - r.centre).upper(), (r.centre - r.bottom).upper())
     kappa = ((Ball.of(deviation) * r.sine_cosine + Ball.of(r.swing) * (2 * r.sine)) * theta).upper()
 
-    choice = guesses.choose_bounds(
-        forms,
-        regions,
-        n.mid,
-        h.mid,
-        f.mid,
-        theta,
-        kappa,
-        over_highest,
-        over_lowest,
-        charges.members,
-        charges.bounds,
-        level,
-    )
-    counted = Ball.of(1.0 - choice.charged @ charges.members.astype(float))
-    tangent = counted * choice.tangent
-    complementary = (counted - tangent) * np.where(fragile, 0.0, choice.complementary)
+    estimates = n.mid, h.mid, f.mid, theta, kappa, over_highest, over_lowest
+    choice = guesses.choose_bounds(*shown((forms, regions, *estimates, charges.members, charges.bounds)), level)
+    tangent_share = guessed(choice.tangent, theta.shape, 0.0, 1.0)
+    complementary_share = guessed(choice.complementary, theta.shape, 0.0, 1.0) * ~fragile
+    mu = guessed(choice.mu, theta.shape, 1e-300)
+    charged = guessed(choice.charged, (len(theta), len(charges.bounds))) > 0
+    charged = (charged & (charged.cumsum(1) == 1)).astype(np.int64)
+
+    counted = Ball.of(1.0 - charged @ charges.members.astype(float))
+    tangent = counted * tangent_share
+    complementary = (counted - tangent) * complementary_share
     stretched = complementary * over_lowest
     pull = tangent * theta
     drag = pull * f * theta
     squeeze = tangent * over_highest
-    penalty = np.maximum((1.0 / Ball.of(choice.mu) - f).upper(), 0.0) * Ball.of(kappa).squared()
+    penalty = np.maximum((1.0 / Ball.of(mu) - f).upper(), 0.0) * Ball.of(kappa).squared()
 
     dragged = drag[:, None, :] @ forms.denominators
-    across = Ball.of(_Denominators(dragged, regions, forms, gradients).lowest()[:, 0]) - (squeeze * penalty).sum()
-    constant = complementary @ forms.energies[:, None] + Ball.of(choice.charged) @ charges.bounds[:, None]
+    least_drag, drag_threshold = _Denominators(dragged, regions, forms, gradients).lowest()
+    across = Ball.of(least_drag[:, 0]) - (squeeze * penalty).sum()
+    constant = complementary @ forms.energies[:, None] + Ball.of(charged) @ charges.bounds[:, None]
     on_diagonal = dragged[:, 0] + (stretched * forms.energies) @ forms.denominators
     Q = (
         (((counted - complementary) * over_highest + stretched) @ forms.numerators).reshape(-1, size, size)
         - B.T @ (B * on_diagonal[:, :, None])
         + (constant + across[:, None])[:, :, None] * np.eye(size)
         + c[:, :, None] * ((pull * 2.0)[:, None, :] @ n - (c * across[:, None])[:, None, :])
-        - (h * (squeeze * choice.mu)[..., None]).T @ h
+        - (h * (squeeze * mu)[..., None]).T @ h
         - (d * squeeze[..., None]).T @ (n + h)
     )
-    return Minorant(Q.symmetrised(), np.where((theta > 0).all(1), (f.mid * theta).sum(1), np.inf), fragile)
+    used = {"theta": theta, "mu": mu, "tangent": tangent_share, "complementary": complementary_share}
+    used |= {"high_threshold": high_threshold, "low_threshold": low_threshold, "drag_threshold": drag_threshold[:, 0]}
+    used["charge"] = charged @ np.arange(1, charged.shape[1] + 1) - 1
+    return Minorant(Q.symmetrised(), np.where((theta > 0).all(1), (f.mid * theta).sum(1), np.inf), fragile, used)

@@ -95,10 +95,10 @@ class ChartMinors:
         lifted = in_chart_order[np.arange(boxes)[:, None], self._source[charts]] * self._sign[charts][:, :, None]
         return lifted, remainder[:, dimension + 1 :]
 
-    def with_relations(self, form: Ball, half: Floats, scales: Floats) -> Ball:
-        """Add multiples of the identities for the 2 x 2 minors of Z, trading the terms linear in w for products."""
+    def with_relations(self, form: Ball, half: Floats, scales: Floats) -> tuple[Ball, Floats]:
+        """Trade the terms linear in w for products, by the identities for the 2 x 2 minors of Z, and say how much."""
         if not self._expansions:
-            return form
+            return form, np.zeros((len(half), 0))
         entries, cofactors = self._expansions[0]
         slots = 1 + half.shape[1] + np.arange(len(entries))
         scale = scales[:, : len(entries)]
@@ -107,4 +107,4 @@ class ChartMinors:
         rows = np.concatenate([1 + entries.T.ravel(), np.zeros_like(slots)])
         columns = np.concatenate([1 + cofactors.T.ravel(), slots])
         terms = Ball.join([products[0], -products[1], -multiple * scale], 1)
-        return form + terms.placed(self.count, rows, columns).symmetrised()
+        return form + terms.placed(self.count, rows, columns).symmetrised(), multiple.mid

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wlra.check.steps.tree import Advance, advance, kept_ranges
+from wlra.check.steps.tree import kept_ranges
 from wlra.check.subspaces.boxes import Bounder, Boxes, Quadratics, Reach
 from wlra.check.subspaces.guesses import finite
-from wlra.check.subspaces.minorant import Charges
 from wlra.model.arrays import Floats, Indices, Mask
 from wlra.model.proof import GRID, KEEP, PRUNE, Moves
 from wlra.prove.subspace.boxqp import fill_multipliers
@@ -19,8 +18,7 @@ _PULL = 0.2
 _WORTH_REPEATING = 0.85
 
 
-class Explored(NamedTuple):
-    advance: Advance
+class Findings(NamedTuple):
     best: Boxes
     """The cheapest point seen, as a box without width whose `floor` is about its cost."""
     fragile: Mask
@@ -29,7 +27,7 @@ class Explored(NamedTuple):
     """The least rounding error, relative to the level, at the centre of a small open box that is nearly optimal."""
 
 
-class _Adviser:
+class BoxAdviser:
     def __init__(self, bounder: Bounder, level: float, margin: float) -> None:
         self._bounder, self._level, self._margin = bounder, level, margin
 
@@ -37,7 +35,6 @@ class _Adviser:
         forms = np.ascontiguousarray(finite(quadratics.matrix.mid / self._level))
         found = np.empty((len(forms), forms.shape[1] - 1))
         fill_multipliers(forms, found, _PULL)
-        self.quadratics = quadratics
         self._multipliers = finite((found * (1 + 2e-7)).astype(np.float32)).astype(np.float32)
         return self._multipliers
 
@@ -65,20 +62,14 @@ class _Adviser:
         score = np.square(lengths) * (binding + 0.1 * binding.mean(1, keepdims=True) + 1e-30) ** 0.7
         return score.argmax(1), np.full(len(score), 0.5)
 
-
-def explore(bounder: Bounder, boxes: Boxes, level: float, margin: float, charges: Charges) -> Explored:
-    """Advance a batch of boxes by one checked move each."""
-    adviser = _Adviser(bounder, level, margin)
-    with np.errstate(all="ignore"):
-        step = advance(bounder, boxes, level, margin, charges, adviser)
-        seen = adviser.quadratics
-        small = (step.moves.axis != PRUNE) & (np.square(seen.lengths).sum(1) < 0.01)
-        at_centre = seen.matrix[:, 0, 0]
-        error = (at_centre.upper() - at_centre.mid) / seen.least_scale / level
-        close = small & (seen.centre_cost < level * (1 + error) + 100 * margin)
-        fragile = seen.fragile[small & seen.fragile.any(1)]
-        centres = (boxes.low + boxes.high) / 2, seen.centre_cost
-        points, costs = snapped_points(bounder, boxes) if needs_log_scale(bounder) else centres
-    costs = np.nan_to_num(costs, nan=np.inf, posinf=np.inf)
-    best = Boxes(boxes.charts, points, points, costs).take(costs.argmin())
-    return Explored(step, best, fragile, float(error[close].min()) if close.any() else 0.0)
+    def findings(self, boxes: Boxes, quadratics: Quadratics, moves: Moves) -> Findings:
+        small = (moves.axis != PRUNE) & (np.square(quadratics.lengths).sum(1) < 0.01)
+        at_centre = quadratics.matrix[:, 0, 0]
+        error = (at_centre.upper() - at_centre.mid) / quadratics.least_scale / self._level
+        close = small & (quadratics.centre_cost < self._level * (1 + error) + 100 * self._margin)
+        fragile = quadratics.fragile[small & quadratics.fragile.any(1)]
+        centres = (boxes.low + boxes.high) / 2, quadratics.centre_cost
+        points, costs = snapped_points(self._bounder, boxes) if needs_log_scale(self._bounder) else centres
+        costs = np.nan_to_num(costs, nan=np.inf, posinf=np.inf)
+        best = Boxes(boxes.charts, points, points, costs).take(costs.argmin())
+        return Findings(best, fragile, float(error[close].min()) if close.any() else 0.0)

@@ -29,7 +29,7 @@ def shrink_caps(task: Task) -> None:
 
 def _narrow(cap: Cap, margin: float) -> bool:
     """Of the lines offset + slope sin^2 under the minorant, take one that closes, else shrinks, else bounds best."""
-    Q = cap.approximate_minorant()
+    Q = cap.minorant().matrix.mid[0]
     if not np.isfinite(Q).all():
         return False
     values, vectors = np.linalg.eigh(Q[1:, 1:])

@@ -13,7 +13,7 @@ from wlra.check.subspaces.ratios import forms_fit
 from wlra.model.arrays import Floats, Mask
 from wlra.model.proof import Charge
 from wlra.prove.prover import Search
-from wlra.prove.subspace.adviser import Explored, explore
+from wlra.prove.subspace.adviser import BoxAdviser
 from wlra.prove.subspace.alignment import aligned_basis, balanced_rows, rows_of_one_size
 from wlra.prove.subspace.extreme import has_extreme_weights
 from wlra.prove.task import Task
@@ -60,6 +60,10 @@ class SubspaceSearch(Search):
         return self._task.level_at(self._eps)
 
     @property
+    def _margin(self) -> float:
+        return self._level * self._task.margin_at(self._eps)
+
+    @property
     def is_finished(self) -> bool:
         lost_in_rounding = self._eps > max(self._task.eps, 10.0)
         return not len(self._ledger.open.charts) or self._task.is_settled or self.is_full or lost_in_rounding
@@ -76,7 +80,7 @@ class SubspaceSearch(Search):
             scale = rows_of_one_size(instance)
         if kind != "dual":
             basis = aligned_basis(instance, scale, fit.U, fit.V) if kind == "aligned" else np.eye(len(scale))
-        return Ledger(instance, scale, basis)
+        return Ledger(instance, scale, basis, self._checker)
 
     def run(self, clock: Clock) -> None:
         """Carry on until the tree is finished or the clock expires, and submit what is proved by then."""
@@ -108,36 +112,29 @@ class SubspaceSearch(Search):
         m, k = ledger.instance.shape[0], ledger.instance.rank
         return 2 * math.comb(m, k) + 20 * _sample_width(ledger)
 
-    def _explore(self, ledger: Ledger, boxes: Boxes, level: float) -> list[Explored]:
-        margin = level * self._task.margin_at(self._eps)
-        jobs = [(boxes.take(batch), level, margin, ledger.charges) for batch in ledger.batches(len(boxes.charts))]
-        found = self._checker.crew.run(ledger, explore, jobs)
-        self._task.effort.nodes += len(boxes.charts)
-        self._task.clock.spend(_WAVE_SECONDS + len(boxes.charts) * _node_seconds(ledger))
-        best = min((batch.best for batch in found), key=lambda point: float(point.floor))
+    def _learn(self, ledger: Ledger, found: list[Advance]) -> None:
+        """Count the work, and descend from the best point seen if it beats the incumbent."""
+        count = sum(len(batch.moves.axis) for batch in found)
+        self._task.effort.nodes += count
+        self._task.clock.spend(_WAVE_SECONDS + count * _node_seconds(ledger))
+        best = min((batch.findings.best for batch in found), key=lambda point: float(point.floor))
         if best.floor < self._task.fit.cost / (1 + 0.1 * self._eps):
             self._task.descend_from(_subspace_at(ledger, best))
         self._task.effort.on_step("subspace")
-        return found
 
     def _wave(self) -> None:
         """Advance the boxes with the lowest bounds."""
-        ledger, level = self._ledger, self._level
+        ledger = self._ledger
         batch_seconds = ledger.bounder.batch * _node_seconds(ledger)
         size = ledger.bounder.batch * 2 * max(1, min(32, int(0.6 / batch_seconds)))
         floor = ledger.open.floor
         chosen = np.sort(np.argpartition(floor, size)[:size]) if len(floor) > size else np.arange(len(floor))
-        found: list[Explored] = []
-
-        def work(boxes: Boxes) -> list[Advance]:
-            found.extend(self._explore(ledger, boxes, level))
-            return [batch.advance for batch in found]
-
-        ledger.run_wave(chosen, level, work)
-        self._charge(np.concatenate([batch.fragile for batch in found]))
+        found = ledger.run_wave(chosen, self._level, self._margin, BoxAdviser)
+        self._learn(ledger, found)
+        self._charge(np.concatenate([batch.findings.fragile for batch in found]))
         # Where rounding hides the gap, settle for one that it does not hide.
-        self._eps = max(self._eps, min(3 * max(batch.blur for batch in found), 10 * self._eps))
-        if any(((b.advance.upper.high - b.advance.upper.low).max(1) < 1e-14).any() for b in found):
+        self._eps = max(self._eps, min(3 * max(batch.findings.blur for batch in found), 10 * self._eps))
+        if any(((b.upper.high - b.upper.low).max(1) < 1e-14).any() for b in found):
             self._eps *= 3
         dimension = ledger.open.low.shape[1]
         self.is_full = ledger.moves_made * (4 * dimension + 4 * ledger.bounder.size + 10) > MAX_PROOF_BYTES
@@ -154,7 +151,7 @@ class SubspaceSearch(Search):
                 child = task.child(part, task.fit.U, task.fit.V[:, columns], self._eps / 3, 0.2)
                 self._prove(child)
                 if child.bound > 0:
-                    self._ledger.add_charge(Charge(columns, child.proof), self._checker.grant)
+                    self._ledger.add_charge(Charge(columns, child.proof))
 
     def _choose_bound(self, clock: Clock) -> None:
         """Estimate each kind of tree from a sample of its boxes, and go on with the quickest."""
@@ -166,7 +163,7 @@ class SubspaceSearch(Search):
             ledger = first if kind == self._kinds[0] else self._new_ledger(kind)
             if ledger.basis is not None and ledger is not first:
                 for charge in first.proof().charges:
-                    ledger.add_charge(charge, self._checker.grant)
+                    ledger.add_charge(charge)
             seconds = self._estimate(ledger, min(best, longest), clock)
             if seconds < best:
                 self._ledger, best = ledger, seconds
@@ -185,7 +182,8 @@ class SubspaceSearch(Search):
             seconds += weight * len(boxes.charts)
             if seconds > to_beat or clock.expired:
                 return math.inf
-            steps = [batch.advance for batch in self._explore(ledger, boxes, self._level)]
+            steps = ledger.try_out(boxes, self._level, self._margin, BoxAdviser)
+            self._learn(ledger, steps)
             boxes = Boxes.join([step.lower for step in steps] + [step.upper for step in steps])
         return seconds
 
