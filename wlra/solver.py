@@ -9,7 +9,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from wlra.analysis.determinacy import classify
+from wlra.analysis.closing import closed
+from wlra.analysis.findings import FreshFindings
 from wlra.check import verify as checked
 from wlra.check.checker import Checker
 from wlra.check.fit import Price, price
@@ -18,6 +19,7 @@ from wlra.errors import InputError, InvalidCertificate, MethodRefused
 from wlra.local import descent
 from wlra.model.arrays import Floats
 from wlra.model.certificate import Certificate
+from wlra.model.factors import Factors
 from wlra.model.methods import LOCAL_SEARCHES, PROPOSERS, PROVERS
 from wlra.model.problem import MAX_DENSE_CELLS, Problem
 from wlra.model.proof import Parts, Proof
@@ -92,19 +94,20 @@ class _Run:
             self._refuse_if_unfit(method)
         can_prove = method not in LOCAL_SEARCHES and (problem.fits_dense or method != "auto")
         proposal = self._propose(can_prove)
-        U, V = proposal.U, proposal.V
-        priced = price(problem, U, V)
+        fit, priced, remarks = self._closed(proposal.U, proposal.V)
         proof: Proof = Parts()
         bound, prover = 0.0, ""
         if can_prove and not priced.exact_fit:
             self._effort.cost_rounding = min(priced.rounding, 0.01)
-            U, V, proof, bound, prover = self._prove(U, V)
-            priced = priced if U is proposal.U else price(problem, U, V)
+            U, V, proof, bound, prover = self._prove(proposal.U, proposal.V)
+            if U is not proposal.U:
+                fit, priced, remarks = self._closed(U, V)
+        U, V = fit.U, fit.V
         # The claim stays a little under the grant, since another machine's check rounds differently.
         bound *= 1 - max(min(self._settings.eps / 100, 1e-6), 1e-11, priced.rounding)
         status = self._status(priced, bound)
 
-        reason, details, notes = "it was asked for", proposal.details, [*proposal.notes, *self._effort.notes]
+        reason, details, notes = "it was asked for", proposal.details, [*proposal.notes, *self._effort.notes, *remarks]
         if not bound and status is not Status.EXACT_FIT:
             notes.append(f"There is no bound above 0: {self._why_no_bound(status)}.")
         if method == "auto":
@@ -126,7 +129,7 @@ class _Run:
             reason=reason,
             certificate=certificate.sealed(),
             convention=problem.convention,
-            cells=classify(problem, U, V),
+            findings=FreshFindings(problem, fit),
             eps=self._settings.eps,
             seed=int(self._settings.seed),
             seconds=self.clock.elapsed,
@@ -136,6 +139,10 @@ class _Run:
             row_labels=problem.row_labels,
             column_labels=problem.column_labels,
         )
+
+    def _closed(self, U: Floats, V: Floats) -> tuple[Factors, Price, list[str]]:
+        problem = self._problem
+        return closed(problem, Factors.plain(U, V), self._settings.eps, lambda fit: price(problem, fit.U, fit.V))
 
     def _refuse_if_unfit(self, prover: str) -> None:
         pieces = assessments(Root(self._problem).instance, [prover])

@@ -9,6 +9,7 @@ from wlra.analysis.determinacy import classify
 from wlra.errors import InputError
 from wlra.local.descent import starts
 from wlra.model.cells import Cells
+from wlra.model.factors import Factors
 from wlra.model.problem import Problem
 from wlra.runtime.clock import Clock
 
@@ -18,7 +19,7 @@ _ = np.nan
 def cells_of(A, rank):
     problem = Problem.from_arrays(np.array(A, float), rank=rank)
     fit = next(starts(problem, "varpro", 0, Clock()))
-    return classify(problem, fit.U, fit.V)
+    return classify(problem, Factors.plain(fit.U, fit.V))
 
 
 @pytest.mark.parametrize(
@@ -57,7 +58,7 @@ def test_agrees_with_the_null_space_of_the_jacobian(seed, iterative, monkeypatch
     J = np.hstack([np.kron(np.eye(m), V.T), np.kron(U, np.eye(n))])
     expected = np.linalg.norm(J @ null_space(J[seen.ravel()]), axis=1).reshape(m, n) > 1e-8
     U, V = U * 10.0 ** rng.integers(-9, 9, (m, 1)), V * 10.0 ** rng.integers(-9, 9, n)
-    cells = classify(Problem.from_arrays(np.where(seen, U @ V, _), rank=k), U, V)
+    cells = classify(Problem.from_arrays(np.where(seen, U @ V, _), rank=k), Factors.plain(U, V))
     assert (cells.undetermined_mask() == expected).all()
     assert cells.undetermined_count == expected.sum()
 
@@ -73,7 +74,7 @@ def test_a_huge_problem_stays_compact():
     n = 100_000
     rows, columns = np.repeat(np.arange(n - 1), 2), (np.arange(2 * n - 2) + 1) // 2
     problem = Problem.from_entries((n, n), rows, columns, np.ones(len(rows)), rank=1)
-    cells = classify(problem, np.ones((n, 1)), np.ones((1, n)))
+    cells = classify(problem, Factors.plain(np.ones((n, 1)), np.ones((1, n))))
     assert cells.undetermined_count == n
     assert cells.first_undetermined[:2] == [(n - 1, 0), (n - 1, 1)]
     assert len(cells.exceptions) == 0
@@ -85,7 +86,9 @@ def test_round_trip_through_json():
     assert (loaded.first_undetermined, loaded.first_diverging) == ([(0, 2), (1, 2)], [(0, 1)])
 
 
-@pytest.mark.parametrize("damage", [{"version": 2}, {"exceptions": [99]}, {"row_groups": "x"}, {"diverging": None}])
+@pytest.mark.parametrize(
+    "damage", [{"version": 3}, {"uncertain": "/w=="}, {"exceptions": [99]}, {"row_groups": "x"}, {"diverging": None}]
+)
 def test_a_damaged_record_is_refused(damage):
     with pytest.raises(InputError, match="record"):
         Cells.from_dict(Cells.all_determined((2, 2)).to_dict() | damage)

@@ -16,7 +16,8 @@ from wlra.local.elimination import Point, eliminate, fitted_entries, hessian, he
 from wlra.local.varpro import dense_step_in_products, triangular
 from wlra.model.arrays import Floats, Indices, Mask
 from wlra.model.cells import Cells
-from wlra.model.problem import MAX_DENSE_CELLS, Problem
+from wlra.model.factors import Factors
+from wlra.model.problem import MAX_DENSE_CELLS, Convention, Problem
 
 # A direction that holds less than this share of a factor is taken for rounding.
 NEGLIGIBLE = 1e-8
@@ -26,15 +27,53 @@ MOVES = 1e-5
 DIVERGES = 1e4
 
 
-def classify(problem: Problem, U: Floats, V: Floats) -> Cells:
-    """Find the missing cells that can change while the fit U V stays the same on every observed cell."""
-    if len(problem.values) == problem.shape[0] * problem.shape[1]:
+def classify(problem: Problem, fit: Factors) -> Cells:
+    """Find the missing cells that can change while the cost, and the fit to every observed cell, stay the same."""
+    (m, n), objective = problem.shape, problem.objective
+    if len(problem.values) == m * n:
         return Cells.all_determined(problem.shape)
-    return Cells(*free_cells(problem, U, V))
+    if objective.ridge:
+        # The penalty fixes every factor, but for turning one connected part against another.
+        return Cells(*_groups(problem, 1, 1), *np.zeros((2, 0), np.int64))
+    k = len(fit.V)
+    groups = _groups(problem, k + objective.has_row_offsets, k + objective.has_column_offsets)
+    if not objective.offsets:
+        return Cells(*_free_cells(problem, fit.U, fit.V, *groups))
+    bordered, U, V = _bordered(problem, fit)
+    row_groups, column_groups = (
+        np.pad(side, (0, length - len(side))) for side, length in zip(groups, bordered.shape, strict=True)
+    )
+    row_groups, column_groups, *listed = _free_cells(bordered, U, V, row_groups, column_groups)
+    places = [np.divmod(flat, bordered.shape[1]) for flat in listed]
+    exceptions, diverging = ((i * n + j)[(i < m) & (j < n)] for i, j in places)
+    return Cells(row_groups[:m], column_groups[:n], exceptions, diverging)
 
 
-def free_cells(problem: Problem, U: Floats, V: Floats) -> tuple[Indices, Indices, Indices, Indices]:
-    """The fields of `wlra.model.cells.Cells`."""
+def _bordered(problem: Problem, fit: Factors) -> tuple[Problem, Floats, Floats]:
+    """A plain problem and fit with the same free cells: each kind of offset is a line of ones, and one more rank."""
+    (m, n), rows, columns = problem.shape, problem.rows, problem.columns
+    values = problem.values - fit.row_offsets[rows] - fit.column_offsets[columns]
+    extra_row, extra_column = int(problem.objective.has_row_offsets), int(problem.objective.has_column_offsets)
+    k, shape = len(fit.V), (m + extra_row, n + extra_column)
+    U, V = np.pad(fit.U, (0, extra_row)), np.pad(fit.V, ((0, extra_row), (0, 0)))
+    U, V = np.pad(U, ((0, 0), (0, extra_column))), np.pad(V, (0, extra_column))
+    parts = [(rows, columns, values)]
+    if extra_row:
+        U[m, k] = V[k, :n] = 1
+        parts.append((np.full(shape[1], m), np.arange(shape[1]), V[k]))
+    if extra_column:
+        U[:m, -1] = V[-1, n] = 1
+        parts.append((np.arange(m), np.full(m, n), np.ones(m)))
+    rows, columns, values = (np.concatenate(part) for part in zip(*parts, strict=True))
+    order = np.argsort(rows, kind="stable")
+    positions = rows[order].astype(np.int32), columns[order].astype(np.int32)
+    return Problem(shape, *positions, values[order], np.ones(len(order)), Convention.WEIGHTS, len(V)), U, V
+
+
+def _free_cells(
+    problem: Problem, U: Floats, V: Floats, row_groups: Indices, column_groups: Indices
+) -> tuple[Indices, Indices, Indices, Indices]:
+    """The fields of `wlra.model.cells.Cells`, for the plain model."""
     (m, n), rows, columns = problem.shape, problem.rows, problem.columns
     observed = rows.astype(np.int64) * n + columns
     U, V, row_sizes, column_sizes = _in_natural_units(problem, U, V.T)
@@ -43,7 +82,6 @@ def free_cells(problem: Problem, U: Floats, V: Floats) -> tuple[Indices, Indices
         # With a rank to spare, any one cell can be changed alone.
         return np.zeros(m, np.int64), np.ones(n, np.int64), observed, observed[:0]
 
-    row_groups, column_groups = _groups(problem)
     diverging = _far_out(U, V, DIVERGES * row_sizes, DIVERGES * column_sizes, row_groups, column_groups)
     diverging = diverging[~np.isin(diverging, observed)] if len(diverging) else diverging
     offsets = np.searchsorted(rows, np.arange(m + 1))
@@ -106,12 +144,12 @@ def _directions(U: Floats, V: Floats) -> tuple[Floats, Floats] | None:
     return U, V
 
 
-def _groups(problem: Problem) -> tuple[Indices, Indices]:
-    """Set aside lines with fewer than k entries (rows as -1, columns as -2), and number the connected parts left."""
+def _groups(problem: Problem, row_unknowns: int, column_unknowns: int) -> tuple[Indices, Indices]:
+    """Set aside lines with fewer entries than unknowns (rows as -1, columns as -2), and number the parts left."""
     (m, n), rows, columns = problem.shape, problem.rows, problem.columns
     while True:
-        loose_rows = np.bincount(rows, minlength=m) < problem.rank
-        loose_columns = np.bincount(columns, minlength=n) < problem.rank
+        loose_rows = np.bincount(rows, minlength=m) < row_unknowns
+        loose_columns = np.bincount(columns, minlength=n) < column_unknowns
         dropped = loose_rows[rows] | loose_columns[columns]
         if not dropped.any():
             break

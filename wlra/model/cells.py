@@ -1,19 +1,29 @@
-"""The missing cells whose fitted value means nothing: those that are undetermined, and those that diverge."""
+"""The missing cells whose fitted value means nothing: undetermined, diverging or uncertain ones."""
 
+import base64
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wlra.errors import InputError
 from wlra.model.arrays import Indices, Mask
 
-VERSION = 1
+VERSION = 2
 LISTED = 10
 _ARRAYS = ("row_groups", "column_groups", "exceptions", "diverging")
 
 Position = tuple[int, int]
+
+
+def to_text(array: NDArray[Any]) -> str:
+    return base64.b64encode(array.tobytes()).decode()
+
+
+def from_text(text: str, kind: str) -> NDArray[Any]:
+    return np.frombuffer(base64.b64decode(text, validate=True), kind)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,6 +38,8 @@ class Cells:
     column_groups: Indices
     exceptions: Indices
     diverging: Indices
+    uncertain: NDArray[np.uint8] | None = None
+    """Further cells, which the data barely fix: one bit for each cell, as `np.packbits` gives them. None if none."""
 
     @classmethod
     def all_determined(cls, shape: tuple[int, int]) -> "Cells":
@@ -38,19 +50,33 @@ class Cells:
         return len(self.row_groups), len(self.column_groups)
 
     def undetermined_mask(self) -> Mask:
-        """m x n, true where the data give no value: the undetermined cells, and the diverging ones too."""
+        """m x n, true where the data give no value: the undetermined, diverging and uncertain cells."""
         mask = self.row_groups[:, None] != self.column_groups
         mask.ravel()[self.exceptions] ^= True
+        if self.uncertain is not None:
+            mask |= np.unpackbits(self.uncertain, count=mask.size).reshape(mask.shape).view(bool)
         return mask
 
     @property
     def undetermined_count(self) -> int:
-        """Not counting the diverging cells."""
+        """Not counting the diverging and the uncertain cells."""
         return int(self._row_counts.sum())
 
     @property
     def diverging_count(self) -> int:
         return len(self.diverging)
+
+    @property
+    def uncertain_count(self) -> int:
+        return 0 if self.uncertain is None else int(np.count_nonzero(np.unpackbits(self.uncertain)))
+
+    @property
+    def first_uncertain(self) -> list[Position]:
+        if self.uncertain is None:
+            return []
+        places = np.flatnonzero(self.uncertain)[:LISTED]
+        which, bits = np.nonzero(np.unpackbits(self.uncertain[places, None], axis=1))
+        return [divmod(int(at), self.shape[1]) for at in (8 * places[which] + bits)[:LISTED]]
 
     @property
     def first_undetermined(self) -> list[Position]:
@@ -78,21 +104,26 @@ class Cells:
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, as JSON types."""
-        return {"version": VERSION} | {name: getattr(self, name).tolist() for name in _ARRAYS}
+        stored = {"version": VERSION} | {name: getattr(self, name).tolist() for name in _ARRAYS}
+        return stored if self.uncertain is None else stored | {"uncertain": to_text(self.uncertain)}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Cells":
         try:
             arrays = [np.array(stored[name], dtype=np.int64) for name in _ARRAYS]
+            uncertain = from_text(stored["uncertain"], "u1") if "uncertain" in stored else None
             version = stored["version"]
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise InputError("the record of undetermined cells is damaged") from error
-        if version != VERSION:
+        if version not in (1, VERSION):
             raise InputError(f"the record of undetermined cells has version {version!r}; this wlra reads {VERSION}")
         size = arrays[0].size * arrays[1].size
         if any(array.ndim != 1 for array in arrays) or any(((at < 0) | (at >= size)).any() for at in arrays[2:]):
             raise InputError("the record of undetermined cells is damaged")
-        return cls(*arrays)
+        if uncertain is not None and (len(uncertain) != -(-size // 8) or np.unpackbits(uncertain)[size:].any()):
+            raise InputError("the record of uncertain cells is damaged")
+        return cls(arrays[0], arrays[1], arrays[2], arrays[3], uncertain)
 
     def __repr__(self) -> str:
-        return f"Cells({self.undetermined_count} undetermined, {self.diverging_count} diverging)"
+        counts = self.undetermined_count, self.diverging_count, self.uncertain_count
+        return "Cells({} undetermined, {} diverging, {} uncertain)".format(*counts)

@@ -5,11 +5,16 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from wlra.errors import InputError
 from wlra.model.arrays import Floats
 from wlra.model.cells import Cells
 from wlra.model.certificate import Certificate, relative_gap
+from wlra.model.factors import Factors
+from wlra.model.findings import Findings, Uncertainty, spread_of_fit
 from wlra.model.objective import Objective
 from wlra.model.problem import Convention
+
+STORED_WITHOUT = "this result was stored by an earlier release, without {}; solve again with it as `resume`"
 
 
 class Status(StrEnum):
@@ -56,8 +61,8 @@ class Record:
     """Why this method was used."""
     certificate: Certificate
     convention: Convention
-    cells: Cells
-    """The missing cells that are undetermined, or diverge."""
+    findings: Findings
+    """After a solve, each part is worked out when it is first read."""
     eps: float
     seed: int
     seconds: float
@@ -66,6 +71,8 @@ class Record:
     notes: tuple[str, ...]
     row_labels: tuple[str, ...] | None
     column_labels: tuple[str, ...] | None
+    compile_seconds: float = 0.0
+    """One-off compilation, which is no part of `seconds`."""
 
     @property
     def objective(self) -> Objective:
@@ -86,14 +93,75 @@ class Record:
         return relative_gap(self.cost, self.lower_bound)
 
     @property
+    def factors(self) -> Factors:
+        return Factors(self.U, self.V, self.row_offsets, self.column_offsets)
+
+    @property
+    def cells(self) -> Cells:
+        """The missing cells that are undetermined, diverging or uncertain."""
+        return self.findings.cells
+
+    @property
     def fitted(self) -> Floats:
-        """U V plus the offsets, with NaN where the data do not determine a cell."""
-        fitted = self.U @ self.V + self.row_offsets[:, None] + self.column_offsets
+        """U V plus the offsets, with NaN where the data do not fix a cell, or barely do."""
+        fitted = self.factors.table()
         fitted[self.cells.undetermined_mask()] = math.nan
         return fitted
+
+    @property
+    def explained_variance_ratio(self) -> Floats:
+        """Each component's share of the weighted sum of squares that the offsets alone leave."""
+        if self.findings.shares is None:
+            raise InputError(STORED_WITHOUT.format("shares of variance"))
+        return self.findings.shares.explained
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """Of the residuals: the observed cells, less the effective number of parameters."""
+        return self.findings.degrees_of_freedom
+
+    @property
+    def reduced_chi_square(self) -> float:
+        """The cost without the ridge's penalty, over the degrees of freedom; NaN if there is none."""
+        return self.findings.reduced_chi_square
+
+    @property
+    def standard_errors(self) -> Floats:
+        """Of each fitted cell, without the noise of a new measurement. NaN where `fitted` is."""
+        known = self._uncertainty
+        errors = spread_of_fit(known.row_roots, known.column_roots, *self.factors.regressors(self.objective))
+        errors *= known.noise
+        errors[self.cells.undetermined_mask()] = math.nan
+        return errors
+
+    @property
+    def score_errors(self) -> Floats:
+        """The standard errors of U."""
+        return self._uncertainty.score_errors
+
+    @property
+    def loading_errors(self) -> Floats:
+        """The standard errors of V."""
+        return self._uncertainty.loading_errors
+
+    @property
+    def _uncertainty(self) -> Uncertainty:
+        if self.findings.columns is None:
+            raise InputError(STORED_WITHOUT.format("standard errors"))
+        if self.findings.uncertainty is None:
+            raise InputError(f"{len(self.V)} components are past the limit for standard errors on a table of this size")
+        return self.findings.uncertainty
 
     def __repr__(self) -> str:
         return (
             f"Result({self.status}, cost={self.cost:.9g}, lower_bound={self.lower_bound:.9g}, gap={self.gap:.2g}, "
             f"method={self.method}, {len(self.U)} x {self.V.shape[1]} at rank {len(self.V)})"
         )
+
+
+def _init(self: Record, *, cells: Cells | None = None, __init: Any = Record.__init__, **fields: Any) -> None:
+    """Until files/results.py passes `findings`."""
+    __init(self, **fields, **({"findings": Findings(cells)} if cells else {}))
+
+
+Record.__init__ = _init  # type: ignore[method-assign,assignment]

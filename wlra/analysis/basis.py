@@ -1,0 +1,143 @@
+"""The one basis in which U and V are given (docs/analysis.md)."""
+
+import numpy as np
+
+from wlra.analysis.lines import typical_weights
+from wlra.model.arrays import Floats, Mask
+from wlra.model.factors import Factors
+from wlra.model.objective import Objective
+from wlra.model.problem import Problem
+
+# Entries this close in size are taken as tied, so that rounding does not choose a sign.
+_TIE = 1e-6
+_MOST_SHORTENING_WORK = 2e7
+
+
+def canonical(problem: Problem, fit: Factors) -> Factors:
+    """The same fit and cost, up to rounding. With D the columns' typical weights, V D has orthonormal rows, U has
+    orthogonal columns of falling length, and each row of V D has its largest entry positive.
+
+    Under a ridge the factors are only rotated, and non-negative ones are only ordered and scaled.
+    """
+    objective, scales, (m, n), k = problem.objective, typical_weights(problem), problem.shape, len(fit.V)
+    row_counts, column_counts = np.bincount(problem.rows, minlength=m), np.bincount(problem.columns, minlength=n)
+    rows, columns = row_counts > 0, column_counts > 0
+    if objective.ridge or objective.nonnegative:
+        U, V = _rotated(fit, scales) if not objective.nonnegative else (fit.U, fit.V)
+        lengths = np.linalg.norm(V * scales, axis=1)
+        order = np.argsort(-np.linalg.norm(U * lengths, axis=0), kind="stable")
+        if not objective.ridge:
+            U, V = U * lengths, V / np.where(lengths > 0, lengths, 1)[:, None]
+        return _signed(_level(fit._replace(U=U[:, order], V=V[order]), objective, rows, columns), scales)
+
+    thin_rows = rows & (row_counts < k + objective.has_row_offsets)
+    thin_columns = columns & (column_counts < k + objective.has_column_offsets)
+    solid_rows, solid_columns = rows & ~thin_rows, columns & ~thin_columns
+    work = (thin_rows.sum() + thin_columns.sum()) * (k + 3) ** 3
+    if 0 < work <= _MOST_SHORTENING_WORK and solid_rows.sum() > k and solid_columns.sum() > k:
+        # The search leaves a line with too few cells anywhere that fits them, and that must not turn the basis.
+        fit = _orthogonal(_centred(fit, objective, scales, solid_rows, solid_columns), scales, solid_columns)
+        fit = _shortened(problem, fit, thin_rows, thin_columns, solid_rows)
+    return _signed(_orthogonal(_centred(fit, objective, scales, rows, columns), scales, columns), scales)
+
+
+def _rotated(fit: Factors, scales: Floats) -> tuple[Floats, Floats]:
+    turn = np.linalg.svd(np.linalg.qr((fit.V * scales).T, mode="r"))[2]
+    return fit.U @ turn.T, turn @ fit.V
+
+
+def _centred(fit: Factors, objective: Objective, scales: Floats, rows: Mask, columns: Mask) -> Factors:
+    """Move into the offsets all that they can hold: the mean of U, and the mean of V weighted by D^2."""
+    U, V, row_offsets, column_offsets = fit
+    seen_rows, seen_columns = U.any(axis=1) | rows, V.any(axis=0) | columns
+    if objective.has_column_offsets:
+        mean = U[rows].mean(axis=0)
+        U, column_offsets = U - np.outer(seen_rows, mean), column_offsets + mean @ V
+    if objective.has_row_offsets:
+        shares = np.square(scales / scales[columns].max()) * columns
+        mean = V @ (shares / shares.sum())
+        V, row_offsets = V - np.outer(mean, seen_columns), row_offsets + U @ mean
+    return _level(Factors(U, V, row_offsets, column_offsets), objective, rows, columns)
+
+
+def _level(fit: Factors, objective: Objective, rows: Mask, columns: Mask) -> Factors:
+    """With both offsets, those of the columns hold the overall level."""
+    if objective.offsets != "both":
+        return fit
+    level = fit.row_offsets[rows].mean()
+    return fit._replace(row_offsets=fit.row_offsets - level, column_offsets=fit.column_offsets + level)
+
+
+def _orthogonal(fit: Factors, scales: Floats, columns: Mask) -> Factors:
+    """Components past the table's short side are zero."""
+    k, scaled = len(fit.V), fit.V * scales
+    lengths = np.abs(scaled[:, columns]).max(axis=1)
+    U, scaled = fit.U * lengths, scaled / np.where(lengths > 0, lengths, 1)[:, None]
+    Q, R = np.linalg.qr(scaled[:, columns].T)
+    U, V = U @ R.T, np.zeros((len(R), len(scales)))
+    if len(R) == k and np.abs(R.diagonal()).min() > 1e-6:
+        # Mixing whole rows of V keeps a tiny or zero column as accurate as it was, which Q does not.
+        V = np.linalg.inv(R).T @ scaled
+    else:
+        V[:, columns] = Q.T
+    turn = np.linalg.svd(np.linalg.qr(U, mode="r"), full_matrices=False)[2]
+    U, V = U @ turn.T, turn @ V / scales
+    if spare := k - len(V):
+        U, V = np.pad(U, ((0, 0), (0, spare))), np.pad(V, ((0, spare), (0, 0)))
+    return fit._replace(U=U, V=V)
+
+
+def _shortened(problem: Problem, fit: Factors, thin_rows: Mask, thin_columns: Mask, solid_rows: Mask) -> Factors:
+    """Give each thin line the shortest factor that leaves its observed cells as they are."""
+    objective, (U, V, row_offsets, column_offsets) = problem.objective, fit
+    seen = problem.rows, problem.columns
+    U, row_offsets = shortest(U, row_offsets, V.T, thin_rows, seen, objective.has_row_offsets)
+    whiten = np.linalg.svd(np.linalg.qr(U[solid_rows], mode="r"))
+    if thin_columns.any() and whiten.S[-1] > 1e-8 * whiten.S[0]:
+        forth, back = whiten.Vh.T * whiten.S, whiten.Vh / whiten.S[:, None]
+        loadings, column_offsets = shortest(
+            V.T @ forth, column_offsets, U @ back.T, thin_columns, seen[::-1], objective.has_column_offsets
+        )
+        V = np.where(thin_columns, (loadings @ back).T, V)
+    return Factors(U, V, row_offsets, column_offsets)
+
+
+def shortest(
+    own: Floats, offsets: Floats, other: Floats, thin: Mask, cells: tuple[np.ndarray, ...], has_offsets: bool
+) -> tuple[Floats, Floats]:
+    """The least rows of `own`, where `thin`, for which own @ other' + offsets stays the same on the cells.
+
+    `cells` lists each cell's line of `own`, and its line of `other`.
+    """
+    own, offsets = own.copy(), offsets.copy()
+    lines, partners = (part[thin[cells[0]]] for part in cells)
+    order = np.argsort(lines, kind="stable")
+    lines, partners = lines[order], partners[order]
+    counts = np.bincount(lines)[lines]
+    for count in np.unique(counts):
+        chosen = lines[counts == count][::count]
+        seen = other[partners[counts == count].reshape(-1, count)]
+        centre = seen.mean(axis=1) * has_offsets
+        seen = seen - centre[:, None]
+        seen /= np.maximum(np.abs(seen).max(axis=2, keepdims=True), 1e-300)
+        dropped = own[chosen] - np.einsum("iaj,ijb,ib->ia", np.linalg.pinv(seen, 1e-12), seen, own[chosen])
+        own[chosen] -= dropped
+        offsets[chosen] += (dropped * centre).sum(axis=1)
+    return own, offsets
+
+
+def _signed(fit: Factors, scales: Floats) -> Factors:
+    sizes = np.abs(fit.V * scales)
+    leading = (sizes >= (1 - _TIE) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
+    signs = np.where(fit.V[np.arange(len(fit.V)), leading] < 0, -1.0, 1.0)
+    U, V = fit.U * signs + 0.0, fit.V * signs[:, None] + 0.0
+    return fit._replace(U=np.ascontiguousarray(U), V=np.ascontiguousarray(V))
+
+
+def is_orthogonal(fit: Factors, scales: Floats) -> bool:
+    """Whether V D has orthonormal rows and U orthogonal columns."""
+    scaled, lengths = fit.V * scales, np.linalg.norm(fit.U, axis=0)
+    if not lengths.all():
+        return False
+    grams = scaled @ scaled.T, (fit.U / lengths).T @ (fit.U / lengths)
+    return all(np.abs(gram - np.eye(len(gram))).max() < 1e-6 for gram in grams)

@@ -1,0 +1,36 @@
+"""What a solve does to its factors before they are certified."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from wlra.analysis.basis import canonical
+from wlra.analysis.lines import residuals
+from wlra.analysis.ties import NOTE, has_tie
+from wlra.check.fit import Price
+from wlra.model.factors import Factors
+from wlra.model.problem import Problem
+
+KEPT_BASIS = "U and V are not in the usual orthogonal basis, since rounding in that basis would spoil the fit."
+
+
+def closed(
+    problem: Problem, fit: Factors, eps: float, price: Callable[[Factors], Price]
+) -> tuple[Factors, Price, list[str]]:
+    """The fit in the canonical basis, unless that costs accuracy; its price; and notes for the report."""
+    try:
+        tidy = canonical(problem, fit)
+    except np.linalg.LinAlgError:  # The factors overflow in the units of the weights.
+        return fit, price(fit), [KEPT_BASIS]
+    priced, slack = price(tidy), 1 + min(eps / 1000, 1e-8)
+    if priced.exact_fit:
+        return tidy, priced, []
+    # Pricing is slow, so the first factors are priced only where plain doubles cannot settle the matter.
+    penalty = (
+        problem.objective.ridge * (np.square(fit.U).sum() + np.square(fit.V).sum()) if problem.objective.ridge else 0
+    )
+    if not (priced.rounding < 1e-7 and priced.at_most <= slack * (np.square(residuals(problem, fit)).sum() + penalty)):
+        before = price(fit)
+        if before.exact_fit or not priced.at_most <= slack * before.at_most:
+            return fit, before, [KEPT_BASIS]
+    return tidy, priced, [NOTE] * has_tie(problem, tidy)

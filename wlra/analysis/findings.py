@@ -1,0 +1,97 @@
+"""The findings of a fresh solve. Each is worked out when first read, so the solve itself pays for none."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from wlra.analysis.determinacy import classify
+from wlra.analysis.fills import barely_fixed
+from wlra.analysis.freedom import parameters
+from wlra.analysis.lines import column_summary, line_means, residuals
+from wlra.analysis.uncertainty import MOST_WORK, uncertainty
+from wlra.model.cells import Cells
+from wlra.model.factors import Factors
+from wlra.model.findings import ColumnSummary, Findings, Shares, Uncertainty, spread_of_fit
+from wlra.model.problem import Problem
+
+_CELLS_AT_ONCE = 1_000_000
+_quietly = np.errstate(all="ignore")
+
+
+class FreshFindings(Findings):
+    def __init__(self, problem: Problem, fit: Factors) -> None:
+        # A copy, which lets go of the dense tables that the solve cached.
+        self._problem, self._fit = replace(problem), fit
+
+    @cached_property
+    @_quietly
+    def columns(self) -> ColumnSummary:  # type: ignore[override]
+        return column_summary(self._problem)
+
+    @cached_property
+    @_quietly
+    def _misfit(self) -> float:
+        return float(np.square(residuals(self._problem, self._fit)).sum())
+
+    @cached_property
+    @_quietly
+    def degrees_of_freedom(self) -> float:
+        return max(len(self._problem.values) - parameters(self._problem, self._fit), 0.0)
+
+    @cached_property
+    def reduced_chi_square(self) -> float:
+        return self._misfit / self.degrees_of_freedom if self.degrees_of_freedom > 1e-3 else math.nan
+
+    @cached_property
+    @_quietly
+    def uncertainty(self) -> Uncertainty | None:
+        return uncertainty(self._problem, self._fit, self.columns.weights, math.sqrt(self.reduced_chi_square))
+
+    @cached_property
+    @_quietly
+    def cells(self) -> Cells:
+        problem, (m, n) = self._problem, self._problem.shape
+        cells = classify(problem, self._fit)
+        if not problem.fits_dense or len(problem.values) == m * n:
+            return cells
+        U, V = self._fit.regressors(problem.objective)
+        known = self.uncertainty if m * n * len(self._fit.V) ** 2 <= MOST_WORK else None
+        noise, uncertain = math.sqrt(self.reduced_chi_square), ~cells.undetermined_mask()
+        uncertain[problem.rows, problem.columns] = False
+        for start in range(0, m, step := 1 + _CELLS_AT_ONCE // n):
+            rows = slice(start, start + step)
+            errors = noise * spread_of_fit(known.row_roots[rows], known.column_roots, U[rows], V) if known else None
+            uncertain[rows] &= barely_fixed(self._fit.table(rows), errors, noise, self.columns, problem.objective.ridge)
+        return replace(cells, uncertain=np.packbits(uncertain)) if uncertain.any() else cells
+
+    @cached_property
+    @_quietly
+    def shares(self) -> Shares:  # type: ignore[override]
+        """What the fit explains, shared out by each component's size on the cells that it keeps."""
+        problem, U, V = self._problem, self._fit.U, self._fit.V * self.columns.weights
+        lengths = np.linalg.norm(V, axis=1)
+        U, V = U * lengths, V / np.where(lengths > 0, lengths, 1)[:, None]
+        sizes = energies = np.square(U).sum(axis=0)
+        cells = self.cells
+        if problem.fits_dense and cells.undetermined_count + cells.diverging_count + cells.uncertain_count:
+            kept = ~cells.undetermined_mask()
+            energies = np.array([u @ np.einsum("ij,j->i", kept, v) for u, v in zip(U.T**2, V**2, strict=True)])
+        total = _left_by_offsets(problem)
+        explained = max(1 - self._misfit / total, 0.0) if total > 0 else 0.0
+        return Shares(explained * energies / (energies.sum() or 1), np.sqrt(sizes))
+
+
+def _left_by_offsets(problem: Problem) -> float:
+    """The least cost with no component."""
+    objective, left, total = problem.objective, problem.values, math.inf
+    sides = [(problem.columns, problem.shape[1])] * objective.has_column_offsets
+    sides += [(problem.rows, problem.shape[0])] * objective.has_row_offsets
+    for _ in range(200):
+        for lines, count in sides:
+            left = left - line_means(lines, left, problem.weights, count)[lines]
+        before, total = total, float(np.square(problem.weights * left).sum())
+        if len(sides) < 2 or total >= before * (1 - 1e-7):
+            break
+    return total

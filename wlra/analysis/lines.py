@@ -1,0 +1,87 @@
+"""Rows and columns as small regressions on the other factor, and what is typical of each column."""
+
+import math
+
+import numpy as np
+
+from wlra.local.balanced import Balanced
+from wlra.local.elimination import Point, eliminate, fitted_entries
+from wlra.model.arrays import Floats, Indices
+from wlra.model.factors import Factors
+from wlra.model.findings import ColumnSummary
+from wlra.model.problem import Problem
+
+_SAMPLED_CELLS = 200_000
+_FEW_CELLS = 5
+
+
+def residuals(problem: Problem, fit: Factors) -> Floats:
+    """W * (A - fit) for each observed cell."""
+    rows, columns = problem.rows, problem.columns
+    product = fitted_entries(rows, columns, np.array(fit.U, order="C"), np.array(fit.V.T, order="C"))
+    return problem.weights * (problem.values - fit.row_offsets[rows] - fit.column_offsets[columns] - product)
+
+
+def by_row(problem: Problem, values: Floats) -> Balanced:
+    """The table whose lines are the problem's rows. Its `transposed` has the columns."""
+    starts = np.searchsorted(problem.rows, np.arange(problem.shape[0] + 1))
+    return Balanced(problem.shape[::-1], starts, problem.columns, values, problem.weights)
+
+
+def regress(table: Balanced, regressors: Floats, ridge: float = 0.0, penalised: int = 0) -> Point:
+    """Every line's weighted least squares, with a ridge on its first `penalised` unknowns."""
+    if ridge:
+        # The penalty is one more cell for each unknown, which says that it is 0.
+        (length, count), ends = table.shape, np.repeat(table.offsets[1:], penalised)
+        table = Balanced(
+            (length + penalised, count),
+            table.offsets + penalised * np.arange(count + 1),
+            np.insert(table.rows, ends, length + np.tile(np.arange(penalised), count)),
+            np.insert(table.values, ends, 0),
+            np.insert(table.weights, ends, math.sqrt(ridge)),
+        )
+        regressors = np.vstack([regressors, np.eye(penalised, regressors.shape[1])])
+    # Regressors of one size let `eliminate` tell a lost direction from one in small units.
+    sizes = np.abs(regressors).max(axis=0)
+    sizes[sizes == 0] = 1
+    point = eliminate(table, np.ascontiguousarray(regressors / sizes))
+    return point._replace(V=point.V / sizes, roots=point.roots / sizes)
+
+
+def typical_weights(problem: Problem) -> Floats:
+    """Each column's median weight, from a sample of a large table. An empty column has that of the others."""
+    n, columns, weights = problem.shape[1], problem.columns, problem.weights
+    if weights.min() == weights.max():
+        return np.full(n, weights[0])
+    typical = np.full(n, np.nan)
+    if len(weights) > (size := max(_SAMPLED_CELLS, 3 * n)):
+        typical[columns] = weights
+        chosen = np.unique(np.random.default_rng(0).integers(len(weights), size=size))
+        columns, weights = columns[chosen], weights[chosen]
+    counts = np.bincount(columns, minlength=n)
+    ordered, first, seen = weights[np.lexsort((weights, columns))], np.cumsum(counts) - counts, counts > 0
+    typical[seen] = (ordered[(first + (counts - 1) // 2)[seen]] + ordered[(first + counts // 2)[seen]]) / 2
+    if (empty := np.isnan(typical)).any():
+        typical[empty] = np.median(typical[~empty])
+    return typical
+
+
+def line_means(lines: Indices, values: Floats, weights: Floats, count: int) -> Floats:
+    """Weighted by the squares of `weights`; 0 for an empty line."""
+    largest = np.zeros(count)
+    np.maximum.at(largest, lines, weights)
+    shares = np.square(weights / largest[lines])
+    return np.bincount(lines, shares * values, count) / np.maximum(np.bincount(lines, shares, count), 1)
+
+
+def column_summary(problem: Problem) -> ColumnSummary:
+    """A cell lighter than its column's typical one counts for less, and none counts for more."""
+    n, columns, typical = problem.shape[1], problem.columns, typical_weights(problem)
+    trust = np.minimum(problem.weights / typical[columns], 1)
+    means = line_means(columns, problem.values, trust, n)
+    spreads = np.sqrt(line_means(columns, np.square(problem.values - means[columns]), trust, n))
+    # A few cells, or equal ones, say little about a spread, so those columns borrow the usual one.
+    varies = spreads > 1e-12 * np.abs(means)
+    usual = np.median((spreads * typical)[varies] if varies.any() else np.abs(means) * typical)
+    borrows = ~varies | (np.bincount(columns, minlength=n) < _FEW_CELLS)
+    return ColumnSummary(typical, means, np.where(borrows, np.maximum(spreads, usual / typical), spreads))

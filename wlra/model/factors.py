@@ -1,0 +1,34 @@
+"""The numbers of a fit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wlra.model.arrays import Floats
+from wlra.model.objective import Objective
+
+
+class Factors(NamedTuple):
+    """The fit r 1' + 1 c' + U V. Offsets that are not fitted are zeros."""
+
+    U: Floats
+    V: Floats
+    row_offsets: Floats
+    column_offsets: Floats
+
+    @classmethod
+    def plain(cls, U: Floats, V: Floats) -> "Factors":
+        return cls(U, V, np.zeros(len(U)), np.zeros(V.shape[1]))
+
+    def table(self, rows: slice = slice(None)) -> Floats:
+        return self.U[rows] @ self.V + self.row_offsets[rows, None] + self.column_offsets
+
+    def regressors(self, objective: Objective) -> tuple[Floats, Floats]:
+        """What each column's unknowns multiply, with a line for each row; and the same for each row's unknowns.
+
+        They are U and V', with a last column of ones where an offset is among the unknowns.
+        """
+        (m, _), (_, n) = self.U.shape, self.V.shape
+        U = np.hstack([self.U, np.ones((m, int(objective.has_column_offsets)))])
+        V = np.hstack([self.V.T, np.ones((n, int(objective.has_row_offsets)))])
+        return np.ascontiguousarray(U), np.ascontiguousarray(V)

@@ -1,0 +1,119 @@
+"""What a fit means, in a form that outlives the data (docs/analysis.md)."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wlra.errors import InputError
+from wlra.model.arrays import Floats
+from wlra.model.cells import Cells, from_text, to_text
+
+VERSION = 1
+_PRODUCTS_AT_ONCE = 200_000
+
+
+class ColumnSummary(NamedTuple):
+    """The observed cells of each column."""
+
+    weights: Floats
+    """The typical W."""
+    means: Floats
+    spreads: Floats
+
+
+class Shares(NamedTuple):
+    """Of the weighted sum of squares that the offsets alone leave."""
+
+    explained: Floats
+    """One for each component."""
+    singular_values: Floats
+    """The size of each component, with every column times its typical weight."""
+
+
+class Uncertainty(NamedTuple):
+    """The covariance of row i's unknowns is noise^2 T' T, with T = row_roots[i]; and the same for each column."""
+
+    noise: float
+    """The root of the reduced chi-square; NaN if no degree of freedom is left."""
+    row_roots: Floats
+    column_roots: Floats
+    score_errors: Floats
+    loading_errors: Floats
+
+
+def spread_of_fit(row_roots: Floats, column_roots: Floats, U: Floats, V: Floats) -> Floats:
+    """The standard error of every cell at noise 1. U and V are `Factors.regressors`."""
+    variances = _squared_lengths(row_roots, V)
+    variances += _squared_lengths(column_roots, U).T
+    return np.sqrt(variances, out=variances)
+
+
+def _squared_lengths(roots: Floats, vectors: Floats) -> Floats:
+    """|T x|^2 for every T and x. Forming T' T first would lose it to cancellation."""
+    lengths, size = np.empty((len(roots), len(vectors))), vectors.shape[1]
+    step = max(1, _PRODUCTS_AT_ONCE // vectors.size)
+    for start in range(0, len(roots), step):
+        products = (roots[start : start + step].reshape(-1, size) @ vectors.T).reshape(-1, size, len(vectors))
+        lengths[start : start + step] = np.einsum("iaj,iaj->ij", products, products)
+    return lengths
+
+
+@dataclass(eq=False, repr=False)
+class Findings:
+    """A result stored in version 1 has only `cells`."""
+
+    cells: Cells
+    columns: ColumnSummary | None = None
+    shares: Shares | None = None
+    degrees_of_freedom: float = math.nan
+    reduced_chi_square: float = math.nan
+    uncertainty: Uncertainty | None = None
+    """None too for a fit past the limit on standard errors."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything, as JSON types."""
+        stored = {"version": VERSION, "cells": self.cells.to_dict()}
+        stored["freedom"] = _as_text([self.degrees_of_freedom, self.reduced_chi_square])
+        for name in ("columns", "shares", "uncertainty"):
+            if part := getattr(self, name):
+                stored[name] = {field: _as_text(numbers) for field, numbers in part._asdict().items()}
+        return stored
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any], components: int, offsets: str | None) -> "Findings":
+        """`components` is the number of columns of U, and `offsets` is that of the objective."""
+        try:
+            if stored["version"] != VERSION:
+                raise InputError(f"the analysis has version {stored['version']!r}; this wlra reads {VERSION}")
+            cells = Cells.from_dict(stored["cells"])
+            (m, n), k = cells.shape, components
+            p, q = k + (offsets in ("rows", "both")), k + (offsets in ("columns", "both"))
+
+            def part(name: str, kind: Any, *shapes: tuple[int, ...]) -> Any:
+                if name not in stored:
+                    return None
+                return kind(*(_as_array(stored[name][f], shape) for f, shape in zip(kind._fields, shapes, strict=True)))
+
+            freedom, chi_square = _as_array(stored["freedom"], (2,)).tolist()
+            return cls(
+                cells,
+                part("columns", ColumnSummary, (n,), (n,), (n,)),
+                part("shares", Shares, (k,), (k,)),
+                freedom,
+                chi_square,
+                part("uncertainty", Uncertainty, (), (m, p, p), (n, q, q), (m, k), (k, n)),
+            )
+        except InputError:
+            raise
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError("the stored analysis is damaged") from error
+
+
+def _as_text(numbers: Any) -> str:
+    return to_text(np.asarray(numbers, "<f8"))
+
+
+def _as_array(text: str, shape: tuple[int, ...]) -> Any:
+    return from_text(text, "<f8").reshape(shape)[()]
