@@ -27,8 +27,9 @@ from wlra.model.record import Progress, Proposal, Record, Status
 from wlra.model.settings import Settings
 from wlra.prove.strategy import assessments, prove
 from wlra.prove.task import Effort, Task
+from wlra.runtime.blas import one_blas_thread
 from wlra.runtime.clock import Clock
-from wlra.runtime.crew import ParallelCrew, one_blas_thread
+from wlra.runtime.crew import ParallelCrew
 
 _DEFAULT_STARTS = 10
 _SECONDS_AFTER_SKETCH = 1.0

@@ -17,6 +17,7 @@ def minimise(table: Balanced, U: Floats, clock: Clock, tolerance: float = 0.0) -
     for _ in range(MAX_SWEEPS):
         if clock.expired:
             break
+        clock.spend(2 * table.pass_seconds(U.shape[1]))
         V = point.V.copy()
         orthonormalise(V)
         U = eliminate(table.transposed, V).V

@@ -44,12 +44,25 @@ class Balanced:
 
     @cached_property
     def transposed(self) -> "Balanced":
+        m, n = self.shape
+        if len(self.rows) == m * n:
+            values, weights = (entries.reshape(n, m).T.ravel() for entries in (self.values, self.weights))
+            return Balanced((n, m), np.arange(m + 1) * n, np.tile(np.arange(n, dtype=np.int32), m), values, weights)
         moved = self.matrix(np.arange(len(self.rows))).tocsr()
         offsets, rows = moved.indptr.astype(np.int64), moved.indices.astype(np.int32)
         return Balanced(self.shape[::-1], offsets, rows, self.values[moved.data], self.weights[moved.data])
 
+    @property
+    def is_sparse(self) -> bool:
+        return 4 * len(self.rows) < self.shape[0] * self.shape[1]
+
+    def pass_seconds(self, rank: int) -> float:
+        """A model of the time to solve every column's least squares."""
+        return 3e-10 * (len(self.rows) + self.shape[1]) * (rank**2 + 20)
+
     def matrix(self, entries: Floats | Indices) -> csc_array:
-        return csc_array((entries, self.rows, self.offsets), shape=self.shape)
+        offsets = self.offsets.astype(self.rows.dtype)  # Else scipy would widen a copy of the rows.
+        return csc_array((entries, self.rows, offsets), shape=self.shape)
 
     def reweighted(self, weights: Floats) -> "Balanced":
         return replace(self, weights=weights)
@@ -79,6 +92,9 @@ class Side:
 def additive_fit(shape: tuple[int, int], rows: Indices, columns: Indices, logs: Floats) -> tuple[Floats, Floats]:
     """Row and column terms whose sums roughly fit the logs by least squares. The rows must be sorted."""
     m, n = shape
+    if len(logs) == m * n:
+        row_logs = logs.reshape(m, n).mean(1)
+        return row_logs, logs.reshape(m, n).mean(0) - row_logs.mean()
     pattern = csr_array((np.ones(len(logs)), columns, np.searchsorted(rows, np.arange(m + 1))), shape=shape)
     table, across = csr_array((logs, pattern.indices, pattern.indptr), shape=shape), pattern.T
     row_counts, column_counts = np.maximum(np.diff(pattern.indptr), 1), np.maximum(across @ np.ones(m), 1)
@@ -111,10 +127,12 @@ def balance(problem: Problem) -> tuple[Balanced, Side, Side]:
     row_logs, column_logs = additive_fit((len(kept_rows), len(kept_columns)), rows, columns, np.log2(problem.weights))
     row_exponents = np.rint(row_logs - row_logs.mean()).astype(np.int32)
     column_exponents = np.rint(column_logs - column_logs.mean()).astype(np.int32)
-    exponents = row_exponents[rows] + column_exponents[columns]
-    weights, values = np.ldexp(problem.weights, -exponents), np.ldexp(problem.values, exponents)
-    weights = np.ldexp(weights, -np.frexp(weights.max())[1])
-    unit = np.frexp(np.abs(weights * values).max())[1]
+    exponents = np.repeat(row_exponents, row_counts) + column_exponents[columns]
+    weights = np.ldexp(problem.weights, -exponents)
+    weight_power, cost_power = np.frexp(weights.max())[1], np.frexp(np.abs(problem.weights * problem.values).max())[1]
+    unit = cost_power - weight_power
+    np.ldexp(weights, -weight_power, out=weights)
+    exponents -= unit
     shape = len(kept_columns), len(kept_rows)
-    table = Balanced(shape, offsets, columns.astype(np.int32), np.ldexp(values, -unit), weights)
+    table = Balanced(shape, offsets, columns.astype(np.int32, copy=False), np.ldexp(problem.values, exponents), weights)
     return table, Side(m, kept_rows, row_exponents), Side(n, kept_columns, column_exponents - unit)

@@ -9,16 +9,21 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from wlra.approximate.sparse import row_space
-from wlra.local import als, varpro
+from wlra.local import als, sweeps, varpro
 from wlra.local.balanced import Balanced, Side, additive_fit, balance
 from wlra.local.elimination import Point, eliminate, fitted_entries, orthonormalise
 from wlra.model.arrays import Floats
 from wlra.model.problem import Convention, Problem
+from wlra.runtime.backstop import attempt
 from wlra.runtime.clock import Clock
 
 WIDE_SPREAD = 1e3
 LARGE_SIDE = 200
+_POWER_STEPS = 8
+# Past the first of these seconds for a pass over the columns, sweeps come first. Past the second, they do all the work.
+HEAVY_PASS, _LONGEST_PASS = 0.1, 20.0
+# A pass keeps k^2 numbers for each line.
+_MOST_ROOTS = 10**8
 
 
 class Fit(NamedTuple):
@@ -34,6 +39,8 @@ class _Frame(NamedTuple):
     short: Side
     long: Side
     flipped: bool
+    energy: float
+    """The cost of fitting nothing, in the problem's units."""
 
 
 _frames: WeakKeyDictionary[Problem, _Frame] = WeakKeyDictionary()
@@ -41,7 +48,7 @@ _frames: WeakKeyDictionary[Problem, _Frame] = WeakKeyDictionary()
 
 def fit_columns(problem: Problem, U: Floats) -> Fit:
     """The best V for this U."""
-    table, short, long, flipped = _frame(problem)
+    table, short, long, flipped, _ = _frame(problem)
     table, rows, columns = (table.transposed, long, short) if flipped else (table, short, long)
     scaled, shifts = rows.to_table(U)
     V = np.ldexp(columns.from_table(eliminate(table, scaled).V, U.shape[1]), shifts)
@@ -53,40 +60,59 @@ def descend(problem: Problem, U: Floats, clock: Clock, method: str = "varpro", t
 
     With a `tolerance`, it ends once steps gain less than that share of the cost.
     """
-    return _sharpened(problem, _descend(problem, _start_at(problem, U), clock, method, tolerance), clock, method)
+    return _sharpened(problem, _descend(problem, _start_at(problem, U, clock), clock, method, tolerance), clock, method)
 
 
 def starts(problem: Problem, method: str, seed: int, clock: Clock) -> Iterator[Fit]:
     """Descents from the leading singular subspace, then from random ones, until the clock expires. At least one."""
-    table, rng = _frame(problem).table, np.random.default_rng(seed)
-    m, n = table.shape
-    k = min(problem.rank, m)
-    thin = 4 * len(table.rows) < m * n and varpro.dense_step_in_products(table, k) is None
+    rng = np.random.default_rng(seed)
     for count in itertools.count():
-        start: Floats = rng.standard_normal((m, k))
-        if not count:
-            # The noise moves the start off any saddle that a symmetry of the table puts it on.
-            start = _leading_subspace(table, k, rng, clock) + 1e-2 / math.sqrt(m) * start
-        if method == "varpro" and k < m:
-            if table.spread > WIDE_SPREAD and count % 2:
-                # Under such weights a random subspace leads to a poor minimum, and a few columns of A seldom do.
-                start = table.matrix(table.values)[:, rng.choice(n, k, replace=False)].toarray()
-            elif table.spread > WIDE_SPREAD:
-                start = _eased_in(table, start, count // 2, clock)
-            elif thin:
-                start = als.along_ridge_path(table, start, clock)
+        start = _start(_frame(problem).table, problem.rank, method, count, rng, clock)
         yield _sharpened(problem, _descend(problem, start, clock, method), clock, method)
         if clock.expired:
             return
+
+
+def _start(table: Balanced, rank: int, method: str, count: int, rng: np.random.Generator, clock: Clock) -> Floats:
+    m, n = table.shape
+    k = min(rank, m)
+    start: Floats = rng.standard_normal((m, k))
+    if k == m:
+        return start
+    # On a well filled table the sweeps find the leading subspace by themselves.
+    if not count and (table.is_sparse or not _is_heavy(table, k)):
+        # The noise moves the start off any saddle that a symmetry of the table puts it on.
+        start = _leading_subspace(table, k, rng, clock.trial(0.25)) + 1e-2 / math.sqrt(m) * start
+    if method != "varpro" or (_is_heavy(table, k) and not _affords_passes(table, k, 20, clock)):
+        return start
+    if table.spread > WIDE_SPREAD and count % 2:
+        # Under such weights a random subspace leads to a poor minimum, and a few columns of A seldom do.
+        return np.asarray(table.matrix(table.values)[:, rng.choice(n, k, replace=False)].toarray())
+    # A large table keeps half of the time for the descent itself.
+    clock = clock.share(0.5) if _is_heavy(table, k) else clock
+    if table.spread > WIDE_SPREAD:
+        return _eased_in(table, start, count // 2, clock)
+    if table.is_sparse and varpro.dense_step_in_products(table, k) is None:
+        return als.along_ridge_path(table, start, clock)
+    return start
+
+
+def _is_heavy(table: Balanced, rank: int) -> bool:
+    return table.pass_seconds(rank) > HEAVY_PASS
+
+
+def _affords_passes(table: Balanced, rank: int, count: int, clock: Clock) -> bool:
+    seconds = table.pass_seconds(rank)
+    return seconds < _LONGEST_PASS and max(table.shape) * rank**2 < _MOST_ROOTS and clock.affords(count * seconds)
 
 
 def _frame(problem: Problem) -> _Frame:
     if problem not in _frames:
         table, rows, columns = balance(problem)
         flipped = table.shape[0] < table.shape[1]
-        _frames[problem] = (
-            _Frame(table, columns, rows, True) if flipped else _Frame(table.transposed, rows, columns, False)
-        )
+        turned = (table, columns, rows) if flipped else (table.transposed, rows, columns)
+        weighted = problem.weights * problem.values
+        _frames[problem] = _Frame(*turned, flipped, float(weighted @ weighted))
     return _frames[problem]
 
 
@@ -94,19 +120,25 @@ def _leading_subspace(table: Balanced, k: int, rng: np.random.Generator, clock: 
     """Of the table with zeros for its missing cells, and with its light entries shrunk towards zero."""
     M = table.matrix(table.values * np.minimum(table.weights / table.weights.mean(), 1))
     m = table.shape[0]
-    if clock.expired and len(table.rows) > 100_000:
-        return M @ rng.standard_normal((table.shape[1], k))
-    if m > max(LARGE_SIDE, 2 * k):
-        return row_space(M.T, k, 0.1, rng)
-    gram = (M @ M.T).toarray() if 4 * len(table.rows) < m * table.shape[1] else (dense := M.toarray()) @ dense.T
-    return np.linalg.eigh(gram)[1][:, : -k - 1 : -1]
+    if m <= LARGE_SIDE and m * len(table.rows) < 1e9:
+        gram = (M @ M.T).toarray() if table.is_sparse else (dense := M.toarray()) @ dense.T
+        return np.linalg.eigh(gram)[1][:, : -k - 1 : -1]
+    basis = rng.standard_normal((m, min(m, k + 5)))
+    for _ in range(_POWER_STEPS):
+        if clock.expired:
+            return basis[:, :k]
+        basis = np.linalg.svd(M @ (M.T @ basis), full_matrices=False)[0]
+    return basis[:, :k]
 
 
-def _start_at(problem: Problem, U: Floats) -> Floats:
+def _start_at(problem: Problem, U: Floats, clock: Clock) -> Floats:
     frame = _frame(problem)
-    if frame.flipped:
-        return eliminate(frame.table.transposed, frame.long.to_table(U)[0]).V
-    return frame.short.to_table(U)[0]
+    if not frame.flipped:
+        return frame.short.to_table(U)[0]
+    table, scaled = frame.table.transposed, frame.long.to_table(U)[0]
+    if _is_heavy(table, U.shape[1]) and U.shape[1] < table.shape[1]:
+        return next(sweeps.sweep(table, scaled, clock)).V
+    return eliminate(table, scaled).V
 
 
 def _eased_in(table: Balanced, U: Floats, skipped: int, clock: Clock) -> Floats:
@@ -124,15 +156,18 @@ def _eased_in(table: Balanced, U: Floats, skipped: int, clock: Clock) -> Floats:
 
 def _sharpened(problem: Problem, fit: Fit, clock: Clock, method: str) -> Fit:
     """Finish a nearly exact fit under weights that make every entry count, however small or light it is."""
-    weighted = problem.weights * problem.values
-    if fit.cost > 1e-20 * (weighted @ weighted) or clock.expired or looks_exact(problem, fit):
+    if fit.cost > 1e-20 * _frame(problem).energy or clock.expired:
         return fit
+    return attempt(clock, lambda: fit if looks_exact(problem, fit) else _levelled(problem, fit, clock, method)) or fit
+
+
+def _levelled(problem: Problem, fit: Fit, clock: Clock, method: str) -> Fit:
     nonzero = problem.values != 0
     logs = np.log2(np.abs(problem.values[nonzero]))
     row_logs, column_logs = additive_fit(problem.shape, problem.rows[nonzero], problem.columns[nonzero], logs)
     weights = np.exp2(np.clip(-row_logs[problem.rows] - column_logs[problem.columns], -900, 900))
     level = replace(problem, given=weights, convention=Convention.WEIGHTS)
-    sharp = _descend(level, _start_at(level, fit.U), clock, method)
+    sharp = _descend(level, _start_at(level, fit.U, clock), clock, method)
     sharp = _priced(problem, sharp.U, np.ascontiguousarray(sharp.V.T))
     return sharp if sharp.cost < fit.cost or looks_exact(problem, sharp) else fit
 
@@ -153,7 +188,9 @@ def _descend(problem: Problem, start: Floats, clock: Clock, method: str, toleran
     frame = _frame(problem)
     table = frame.table
     if problem.rank >= table.shape[0]:
-        return _lifted(problem, frame, np.eye(table.shape[0]), table.matrix(table.values).toarray().T)
+        return _lifted(problem, frame, np.eye(table.shape[0]), table.matrix(table.values).toarray().T, 0.0)
+    if _is_heavy(table, problem.rank):
+        return _descend_heavily(problem, start, clock, method, tolerance)
     minimise = {"als": als.minimise, "varpro": varpro.minimise}[method]
     with np.errstate(all="ignore"):
         point = minimise(table, _basis(start), clock, tolerance)
@@ -161,6 +198,42 @@ def _descend(problem: Problem, start: Floats, clock: Clock, method: str, toleran
             # The cost jumps up where a column loses a direction, and no derivative shows the way down.
             point = min(point, minimise(table, _basis(point.U, 1e-4), clock, tolerance), key=_cost)
     return _lifted(problem, frame, point.U, point.V)
+
+
+def _descend_heavily(problem: Problem, start: Floats, clock: Clock, method: str, tolerance: float) -> Fit:
+    """Any one step may outlast the clock here, so the best point is kept outside of the steps."""
+    frame = _frame(problem)
+    table = frame.table
+    best = start, np.zeros((table.shape[1], problem.rank)), table.energy
+
+    def advance() -> None:
+        nonlocal best
+        for point in _heavy_points(table, start, clock, method, tolerance):
+            if point.cost <= best[2] * (1 + 1e-9) + 1e-28 * table.energy:
+                best = point.U, point.V, point.cost
+
+    with np.errstate(all="ignore"):
+        attempt(clock, advance)
+    U, V, cost = best
+    return _lifted(problem, frame, U, V, cost / (table.energy or 1.0) * frame.energy)
+
+
+def _heavy_points(
+    table: Balanced, U: Floats, clock: Clock, method: str, tolerance: float
+) -> Iterator[sweeps.Swept | Point]:
+    """Sweeps while they converge fast, or if there is nothing else; then variable projection."""
+    k, gain = U.shape[1], math.inf
+    for half, swept in enumerate(sweeps.sweep(table, U, clock)):
+        yield swept
+        is_slow, gain = half > 3 and swept.gain > 0.5 * gain, swept.gain
+        # Sweeps are blind to very light entries, and stall on a thin table far from a minimum.
+        is_stuck = table.is_sparse or table.spread > WIDE_SPREAD
+        is_done = half > 0 and gain <= max(tolerance, 1e-12) * swept.cost + 1e-30 * table.energy
+        if (is_slow or is_stuck) and method == "varpro" and _affords_passes(table, k, 10, clock):
+            yield from varpro.steps(table, _basis(swept.U), clock, tolerance)
+            return
+        if is_done:
+            return
 
 
 def _cost(point: Point) -> float:
@@ -178,9 +251,12 @@ def _basis(U: Floats, jitter: float = 0.0) -> Floats:
     return U
 
 
-def _lifted(problem: Problem, frame: _Frame, U: Floats, V: Floats) -> Fit:
+def _lifted(problem: Problem, frame: _Frame, U: Floats, V: Floats, cost: float | None = None) -> Fit:
     short, long = frame.short.from_table(U, problem.rank), frame.long.from_table(V, problem.rank)
-    return _priced(problem, long, short) if frame.flipped else _priced(problem, short, long)
+    U, V = (long, short) if frame.flipped else (short, long)
+    if cost is not None and np.isfinite(U).all() and np.isfinite(V).all():
+        return Fit(U, np.ascontiguousarray(V.T), cost)
+    return _priced(problem, U, V)
 
 
 def _priced(problem: Problem, U: Floats, V: Floats) -> Fit:

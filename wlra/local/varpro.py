@@ -5,7 +5,8 @@ of attraction. They converge only linearly when the residual is large, so the tr
 """
 
 import math
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.linalg.lapack import dposv, dtrtri
@@ -29,7 +30,12 @@ Stepper = Callable[[float], Floats | None]
 
 def minimise(table: Balanced, U: Floats, clock: Clock, tolerance: float = 0.0) -> Point:
     """Descend from the orthonormal U until a step gains less than `tolerance` of the cost, or only rounding."""
-    point = eliminate(table, U)
+    return deque(steps(table, U, clock, tolerance), maxlen=1)[0]
+
+
+def steps(table: Balanced, U: Floats, clock: Clock, tolerance: float = 0.0) -> Iterator[Point]:
+    """Each point of that descent."""
+    yield (point := eliminate(table, U))
     models = _Models(table, U.shape[1], clock)
     squares = np.add.reduceat(table.weights**2, table.offsets[:-1])
     damping = 1e-2 * float(np.median(squares * (point.V**2).sum(axis=1))) * table.shape[1] / U.size
@@ -40,8 +46,9 @@ def minimise(table: Balanced, U: Floats, clock: Clock, tolerance: float = 0.0) -
         stepper = models.at(point, newton)
         for _ in range(40):
             step = stepper(damping)
+            clock.spend(3 * table.pass_seconds(U.shape[1]))
             if clock.expired:
-                return point
+                return
             if step is None and newton:
                 newton, stepper = False, models.at(point, False)
                 continue
@@ -53,12 +60,13 @@ def minimise(table: Balanced, U: Floats, clock: Clock, tolerance: float = 0.0) -
                 if trial.cost < point.cost or (promised <= noise and trial.cost <= point.cost + noise):
                     break
                 if promised <= noise:
-                    return point
+                    return
             damping *= 10
         else:
             break
         gain, point = point.cost - trial.cost, trial
         costs.append(point.cost)
+        yield point
         # Once gains drown in rounding, a few undamped steps still sharpen the gradient.
         quiet = quiet + 1 if gain <= noise else 0
         if gain < tolerance * point.cost:
@@ -67,7 +75,6 @@ def minimise(table: Balanced, U: Floats, clock: Clock, tolerance: float = 0.0) -
         newton = gain < 1e-3 * point.cost
         if len(costs) > 20 and costs[-20] - point.cost < 1e-9 * point.cost:
             break
-    return point
 
 
 def triangular(M: Floats) -> Floats:

@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from wlra.runtime import timeline
 
@@ -13,6 +14,8 @@ POLL_SECONDS = 5e-5
 
 # While signals are caught, every new clock hears them.
 _caught: threading.Event | None = None
+abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+"""Set when nobody waits for this thread any more."""
 
 
 class Clock:
@@ -21,7 +24,7 @@ class Clock:
     def __init__(self, seconds: float = math.inf, interrupt: threading.Event | None = None) -> None:
         self._time = timeline.current()
         self._started, self._paused = self._time.nanoseconds(), self._time.paused_nanoseconds()
-        self._seconds = seconds
+        self.seconds = seconds
         self._interrupt = interrupt or _caught or threading.Event()
         self._whole: Clock | None = None
         self.cut_short = False
@@ -29,6 +32,8 @@ class Clock:
 
     @property
     def elapsed(self) -> float:
+        if (given_up := abandoned.get()) and given_up.is_set():
+            raise SystemExit
         return (self._time.nanoseconds() - self._started) / 1e9
 
     @property
@@ -38,7 +43,8 @@ class Clock:
 
     @property
     def remaining(self) -> float:
-        return 0.0 if self.interrupted else max(0.0, self._seconds - self.elapsed)
+        left = self.seconds - self.elapsed
+        return 0.0 if self.interrupted else max(0.0, left)
 
     @property
     def interrupted(self) -> bool:

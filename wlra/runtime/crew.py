@@ -3,18 +3,18 @@
 import multiprocessing
 import uuid
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import AbstractContextManager, ExitStack
+from concurrent.futures import Executor, Future, wait
+from contextlib import ExitStack
 from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from wlra.check.checker import Crew, Outcome
 from wlra.check.steps.tree import Ledger, make_bounder
 from wlra.check.subspaces.boxes import Bounder
+from wlra.runtime.blas import one_blas_thread
 from wlra.runtime.clock import Clock
 from wlra.runtime.executors import open_executor
 
@@ -23,17 +23,9 @@ SECONDS_ALONE = 0.7
 MAX_DEFAULT_WORKERS = 8
 # A cluster's size can change, so its waves are cut into a fixed number of tasks.
 CLUSTER_TASKS = 8
+_LEAST_PATIENCE = 0.1
 
 _bounder_in_worker: dict[str, Bounder] = {}
-
-
-_libraries = cache(ThreadpoolController)
-
-
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """BLAS threads gain little at our sizes, lose much on a busy machine, and change the rounding."""
-    limited: AbstractContextManager[Any] = _libraries().limit(limits=1)
-    return limited
 
 
 @cache
@@ -60,32 +52,36 @@ class ParallelCrew(Crew, ExitStack):
         _keep_freed_memory()
         self._workers, self._scheduler = workers, scheduler
         self._executor: Executor | None = None
-        self._warming: list[Future[Any]] = []
+        self._awaited: list[Future[Any]] = []
+        """This process works alone until these are done, which shows that there are workers and that they are ready."""
         self._seconds_alone = 0.0
         self._keys: WeakKeyDictionary[Ledger, str] = WeakKeyDictionary()
         if scheduler is not None:
             self._executor, self._workers = self.enter_context(open_executor(workers, scheduler)), CLUSTER_TASKS
 
     def run(self, ledger: Ledger, work: Callable[..., Outcome], jobs: list[tuple[Any, ...]]) -> list[Outcome]:
-        if self._executor and len(jobs) > 1 and all(future.done() for future in self._warming):
-            count = min(self._size(), len(jobs))
-            shares = [jobs[at::count] for at in range(count)]
-            # This process is one of the local workers.
-            own = 0 if self._scheduler else 1
-            try:
-                futures = self._submit(ledger, work, shares[own:])
-                done = [Crew.run(self, ledger, work, share) for share in shares[:own]]
-                done += [future.result() for future in futures]
-                return [done[at % count][at // count] for at in range(len(jobs))]
-            except BrokenExecutor:
-                self._executor, self._workers = None, 1
+        if self._executor and len(jobs) > 1 and all(future.done() for future in self._awaited):
+            return self._run_together(ledger, work, jobs)
         watch = Clock()
         alone = super().run(ledger, work, jobs)
         self._seconds_alone += watch.elapsed
         if self._seconds_alone >= SECONDS_ALONE and not self._executor and self._size() > 1:
             self._executor = self.enter_context(open_executor(self._size() - 1))
-            self._warming = self._submit(ledger, work, [jobs[:1]] * (self._size() - 1))
+            self._awaited = self._submit(ledger, work, [jobs[:1]] * (self._size() - 1))
         return alone
+
+    def _run_together(self, ledger: Ledger, work: Callable[..., Outcome], jobs: list[tuple[Any, ...]]) -> list[Outcome]:
+        """This process takes the last share, and then any that is late, cancelled or failed."""
+        count = min(self._size(), len(jobs))
+        shares = [jobs[at::count] for at in range(count)]
+        futures, watch = self._submit(ledger, work, shares[:-1]), Clock()
+        done = {count - 1: Crew.run(self, ledger, work, shares[-1])}
+        wait(futures, timeout=_LEAST_PATIENCE + watch.elapsed / 2)
+        for at in reversed(range(count - 1)):
+            arrived = futures and futures[at].done() and not (futures[at].cancelled() or futures[at].exception())
+            done[at] = futures[at].result() if arrived else Crew.run(self, ledger, work, shares[at])
+        self._awaited = futures[:1]
+        return [done[at % count][at // count] for at in range(len(jobs))]
 
     def _size(self) -> int:
         if self._workers is None:
@@ -100,4 +96,8 @@ class ParallelCrew(Crew, ExitStack):
         assert self._executor is not None
         key = self._keys.setdefault(ledger, uuid.uuid4().hex)
         recipe = ledger.instance, ledger.row_scale, ledger.basis
-        return [self._executor.submit(_run_share, key, recipe, work, share) for share in shares]
+        try:
+            return [self._executor.submit(_run_share, key, recipe, work, share) for share in shares]
+        except Exception:  # The pool is broken or the scheduler is gone, which Dask reports in many ways.
+            self._executor, self._workers = None, 1
+            return []

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
+from functools import partial
 
 from wlra.errors import InputError
 
@@ -21,7 +22,7 @@ def open_executor(workers: int | None = None, scheduler: str | None = None) -> I
     """Yield a pool of `workers` local processes (by default one per core), or the Dask cluster at `scheduler`.
 
     Leaving the block abandons unfinished work at once, so collect the results inside it.
-    Local workers ignore Ctrl-C, which leaves the caller to decide what to keep.
+    Local workers ignore Ctrl-C and SIGTERM, which leaves the caller to decide what to keep.
     """
     if workers is not None and scheduler is not None:
         raise InputError("give a number of workers or a scheduler, not both: a Dask cluster has its own workers")
@@ -40,6 +41,9 @@ def _local_pool(workers: int | None) -> Iterator[Executor]:
     try:
         with _interrupts_held():
             pool.submit(int)  # The first task starts the workers, which inherit the hold through their imports.
+        # Without psutil and pgrep, loky falls back on a method that its processes lack, and then waits for ever.
+        for worker in list(pool._processes.values()):
+            worker.kill = partial(os.kill, worker.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
         yield pool
     finally:
         pool.shutdown(kill_workers=True)
@@ -53,7 +57,7 @@ def _interrupts_held() -> Iterator[None]:
     from loky.backend import resource_tracker
 
     resource_tracker.ensure_running()  # Starting it later would lift the hold.
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
     try:
         yield
     finally:
@@ -67,6 +71,7 @@ def _prepare_worker(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if os.name == "posix":
         threading.Thread(target=leave_with_parent, daemon=True).start()
 

@@ -1,0 +1,93 @@
+"""Alternating least squares for large tables and high ranks, where solving every column exactly takes too long.
+
+Each half sweep takes a few steps of conjugate gradients on all columns, by matrix products. That costs k for each cell
+and not k^2, and can be stopped between any two slabs of columns.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from wlra.local.balanced import Balanced
+from wlra.model.arrays import Floats, Indices
+from wlra.runtime.clock import Clock
+
+_SLAB_CELLS, _NARROWEST_SLAB = 2**16, 64
+_MOST_STEPS, _MOST_SWEEPS = 8, 3000
+# The steps on a slab end once one gains less than this share of what they have gained together.
+_WORTH_A_STEP = 0.01
+
+
+class Swept(NamedTuple):
+    U: Floats
+    V: Floats
+    cost: float
+    gain: float
+    """What the last half sweep took off the cost."""
+
+
+def sweep(table: Balanced, U: Floats, clock: Clock) -> Iterator[Swept]:
+    """The fit U @ V.T after each half sweep, until the clock expires. At least one."""
+    V, cost = np.zeros((table.shape[1], U.shape[1])), table.energy
+    for half in range(2 * _MOST_SWEEPS):
+        side, fixed, moving = (table.transposed, V, U) if half % 2 else (table, U, V)
+        fixed, triangle = np.linalg.qr(fixed)
+        moving, gain, left = moving @ triangle.T, 0.0, 0.0
+        for columns, rows, values, weights in _slabs(side):
+            slab_cost, slab_gain = _improve(values, weights, fixed[rows], moving[columns])
+            gain, left = gain + slab_gain, left + slab_cost
+            clock.spend(1e-8 * values.size * (1 + U.shape[1] / 20))
+            if clock.expired:
+                left = cost - gain
+                break
+        U, V = (moving, fixed) if half % 2 else (fixed, moving)
+        cost = max(left, 0.0)
+        yield Swept(U, V, cost, gain)
+        if clock.expired:
+            return
+
+
+def _slabs(table: Balanced) -> Iterator[tuple[slice, Indices | slice, Floats, Floats]]:
+    """Some columns, the rows that they touch, and their values and weights, dense and with a column in each row."""
+    m, n = table.shape
+    width = max(_NARROWEST_SLAB, _SLAB_CELLS // m)
+    for first in range(0, n, width):
+        columns = slice(first, min(first + width, n))
+        entries, counts = slice(table.offsets[first], table.offsets[columns.stop]), table.counts[columns]
+        values, weights = table.values[entries], table.weights[entries]
+        if len(values) == m * len(counts):
+            yield columns, slice(None), values.reshape(-1, m), weights.reshape(-1, m)
+            continue
+        rows: Indices | slice = slice(None)
+        places, height = table.rows[entries], m
+        if len(values) < m:
+            touched, places = np.unique(places, return_inverse=True)
+            rows, height = touched, len(touched)
+        dense, cells = np.zeros((2, len(counts) * height)), np.repeat(np.arange(len(counts)) * height, counts) + places
+        dense[0, cells], dense[1, cells] = values, weights
+        yield columns, rows, dense[0].reshape(-1, height), dense[1].reshape(-1, height)
+
+
+def _improve(values: Floats, weights: Floats, U: Floats, V: Floats) -> tuple[float, float]:
+    """Move V in place. Returns the cost that is left, and the gain."""
+    squares, residual = weights * weights, values - V @ U.T
+    pull = squares * residual
+    cost, gain, downhill = float(np.vdot(pull, residual)), 0.0, pull @ U
+    direction, size = downhill, np.square(downhill).sum(1, keepdims=True)
+    # A column with fewer entries than the rank is soon solved, and further steps would only follow its rounding.
+    noise = 1e-20 * size
+    for _ in range(_MOST_STEPS):
+        np.matmul(direction, U.T, out=pull)
+        pull *= squares
+        product = pull @ U
+        curvature = (direction * product).sum(1, keepdims=True)
+        length = np.divide(size, curvature, out=np.zeros(size.shape), where=(curvature > 1e-290) & (size > noise))
+        V += length * direction
+        gain += (last := float(np.vdot(length, size)))
+        if last <= _WORTH_A_STEP * gain:
+            break
+        downhill, before = downhill - length * product, size
+        size = np.square(downhill).sum(1, keepdims=True)
+        direction = downhill + size / (before + 1e-300) * direction
+    return cost - gain, gain

@@ -1,0 +1,78 @@
+"""Gives up on a step that cannot be stopped, such as a large SVD or the compiler, once it is overdue.
+
+The step runs in a thread. An abandoned one changes nothing that is still read, and ends at its next look at a clock.
+"""
+
+import contextvars
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+from wlra.runtime import timeline
+from wlra.runtime.clock import Clock, abandoned
+
+# What a step may take after Ctrl-C; and after the time limit, with a share of that limit.
+_AFTER_INTERRUPT, _AFTER_LIMIT, _SHARE_OF_LIMIT = 1.1, 0.6, 0.05
+# A step within another gets less, so that the outer one can still hand back what it has.
+_NESTED = 0.6
+# Lateness is counted in processor time, so a busy machine loses no work until it is this many times slower.
+_SLOWEST = 5
+_WATCH_SECONDS = 0.02
+_THREAD_NAME = "wlra step"
+
+Outcome = TypeVar("Outcome")
+_outer: contextvars.ContextVar[tuple[Clock, float]] = contextvars.ContextVar("outer")
+
+
+def attempt(clock: Clock, step: Callable[[], Outcome]) -> Outcome | None:
+    """The step's outcome, or None if it is abandoned. Within another attempt, the outermost clock counts."""
+    # A count of work cannot run on during a step, and a profiler sees only its own thread.
+    if not timeline.current().is_real or sys.getprofile():
+        return step()
+    limit, patience = _outer.get((clock, 1.0))
+    outcome, given_up = Future[Outcome](), threading.Event()
+
+    def run() -> None:
+        _outer.set((limit, patience * _NESTED))
+        abandoned.set(given_up)
+        try:
+            outcome.set_result(step())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(run,), name=_THREAD_NAME)
+    try:
+        thread.start()
+        if _ends_in_time(outcome, limit, patience):
+            thread.join()
+            return outcome.result()
+    finally:
+        given_up.set()
+    clock.affords(float("inf"))
+    return None
+
+
+def _ends_in_time(outcome: Future[Outcome], clock: Clock, patience: float) -> bool:
+    ended, late = threading.Event(), 0.0
+    outcome.add_done_callback(lambda _: ended.set())
+    while late < patience * (_AFTER_INTERRUPT if clock.interrupted else _AFTER_LIMIT + _SHARE_OF_LIMIT * clock.seconds):
+        wall, processor, compiling = time.perf_counter(), time.process_time(), clock.compile_seconds
+        was_due = not clock.remaining
+        if ended.wait(_WATCH_SECONDS):
+            return True
+        if was_due and (clock.interrupted or clock.compile_seconds == compiling):
+            waited = time.perf_counter() - wall
+            late += min(waited, max(time.process_time() - processor, waited / _SLOWEST))
+    return False
+
+
+def exit_past_abandoned_steps(code: int) -> None:
+    """For a program whose work is done. Python would wait for these steps; if there are none, this returns."""
+    if any(thread.name == _THREAD_NAME for thread in threading.enumerate()):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(code)
