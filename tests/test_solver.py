@@ -2,6 +2,7 @@
 
 import os
 import signal
+from concurrent.futures import wait
 
 import numpy as np
 import pytest
@@ -180,6 +181,7 @@ def test_a_cluster_that_loses_a_worker_still_gives_a_valid_certificate(monkeypat
             killed.append(next(iter(cluster.workers.values())).pid)
             if len(killed) == 2:
                 os.kill(killed[-1], signal.SIGKILL)
+            wait(futures)
             return futures
 
         monkeypatch.setattr(crew.ParallelCrew, "_submit", submit_and_kill)

@@ -3,8 +3,9 @@
 import importlib
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -13,10 +14,11 @@ from wlra.analysis.closing import closed
 from wlra.analysis.findings import FreshFindings
 from wlra.check import verify as checked
 from wlra.check.checker import Checker
-from wlra.check.fit import Price, price
+from wlra.check.fit import Price, price, pricing_seconds
 from wlra.check.root import Root
 from wlra.errors import InputError, InvalidCertificate, MethodRefused
 from wlra.local import descent
+from wlra.local.descent import Fit
 from wlra.model.arrays import Floats
 from wlra.model.certificate import Certificate
 from wlra.model.factors import Factors
@@ -27,12 +29,15 @@ from wlra.model.record import Progress, Proposal, Record, Status
 from wlra.model.settings import Settings
 from wlra.prove.strategy import assessments, prove
 from wlra.prove.task import Effort, Task
+from wlra.runtime.backstop import attempt
 from wlra.runtime.blas import one_blas_thread
 from wlra.runtime.clock import Clock
 from wlra.runtime.crew import ParallelCrew
 
 _DEFAULT_STARTS = 10
 _SECONDS_AFTER_SKETCH = 1.0
+# A gap still open after the first share of the limit waits for those starts, which get the second of the time left.
+_BEFORE_STARTS, _FOR_STARTS = 0.1, 0.6
 
 
 def verify_problem(problem: Problem, certificate: Certificate, exact: bool = False) -> checked.Verdict:
@@ -62,6 +67,7 @@ def solve_problem(
                 raise InputError(f"cannot resume from that certificate: {error}") from None
         run = _Run(problem, settings, (within or Clock()).limited(settings.time_limit), checker, on_progress, resume)
         stack.enter_context(run.clock.catching_interrupt())
+        stack.enter_context(run.clock.announcing_compilation(lambda: run.report("compiling")))
         stack.enter_context(np.errstate(all="ignore"))
         return run.solve()
 
@@ -76,14 +82,37 @@ class _Run:
         on_progress: Callable[[Progress], None] | None,
         resume: Certificate | None,
     ) -> None:
-        self.clock = clock
+        self.clock = clock.limited(max(clock.remaining - pricing_seconds(problem), clock.remaining / 4))
+        """Ends early enough for the last fit to be priced."""
         self._problem, self._settings, self._on_progress, self._resume = problem, settings, on_progress, resume
         self._effort = Effort(
-            checker, settings.seed, self._report, resumed=[resume.proof] if resume else [], polish=settings.polish
+            checker, settings.seed, self._on_step, resumed=[resume.proof] if resume else [], polish=settings.polish
         )
         self._shown_bound, self._shown_cost = 0.0, math.inf
+        (m, n), k = problem.shape, problem.rank
+        self._proposal = Proposal(np.zeros((m, k)), np.zeros((k, n)))
+        """The best so far, which stands if a step is abandoned."""
+        self._best_start: Fit | None = None
+        self._later_starts: Iterator[Fit] | None = None
+        self._owed_starts: Iterator[Fit] = iter(())
+        """Those that `varpro` would try. A proof that comes quickly makes them needless."""
 
-    def _report(self, stage: str) -> None:
+    def _on_step(self, stage: str) -> None:
+        self.report(stage)
+        if self.clock.elapsed > _BEFORE_STARTS * self.clock.seconds:
+            self._try_owed_starts(self.clock.share(_FOR_STARTS))
+
+    def _try_owed_starts(self, clock: Clock) -> None:
+        owed, self._owed_starts = self._owed_starts, iter(())
+        while clock.remaining and (fit := next(owed, None)):
+            self._consider(fit)
+
+    def _consider(self, fit: Fit) -> None:
+        if self._best_start is None or fit.cost < self._best_start.cost:
+            self._best_start, self._shown_cost = fit, min(self._shown_cost, fit.cost)
+        self.report("local search")
+
+    def report(self, stage: str) -> None:
         if self._on_progress:
             self._on_progress(
                 Progress(stage, self.clock.elapsed, self._effort.nodes, self._shown_bound, self._shown_cost)
@@ -91,14 +120,14 @@ class _Run:
 
     def solve(self) -> Record:
         problem, method = self._problem, self._settings.method
-        if method in PROVERS:
-            self._refuse_if_unfit(method)
+        digest = problem.digest
         can_prove = method not in LOCAL_SEARCHES and (problem.fits_dense or method != "auto")
-        proposal = self._propose(can_prove)
+        attempt(self.clock, lambda: self._propose(can_prove))
+        proposal = self._proposal
         fit, priced, remarks = self._closed(proposal.U, proposal.V)
         proof: Proof = Parts()
         bound, prover = 0.0, ""
-        if can_prove and not priced.exact_fit:
+        if can_prove and not priced.exact_fit and (self._resume or not self.clock.expired):
             self._effort.cost_rounding = min(priced.rounding, 0.01)
             U, V, proof, bound, prover = self._prove(proposal.U, proposal.V)
             if U is not proposal.U:
@@ -119,7 +148,7 @@ class _Run:
                 method, reason = prover, tried.get(prover, "it gave the best bound")
             else:
                 method, reason = "varpro", "no prover gave a bound"
-        certificate = Certificate(problem.digest, problem.rank, bound, priced.cost, U, V, proof)
+        certificate = Certificate(digest, problem.rank, bound, priced.cost, U, V, proof)
         return Record(
             U=U.copy(),
             V=V.copy(),
@@ -171,46 +200,67 @@ class _Run:
             return Status.OPTIMAL
         if self.clock.interrupted:
             return Status.INTERRUPTED
-        # Stages stop a little early, to leave time for their check.
-        out_of_time = self.clock.expired or self.clock.elapsed > 0.88 * self._settings.time_limit
-        return Status.TIME_LIMIT if out_of_time else Status.UNPROVED
+        return Status.TIME_LIMIT if self.clock.cut_short else Status.UNPROVED
 
-    def _propose(self, will_prove: bool) -> Proposal:
+    def _propose(self, will_prove: bool) -> None:
         problem, settings = self._problem, self._settings
         (m, n), k = problem.shape, problem.rank
+        if settings.method in PROVERS:
+            self._refuse_if_unfit(settings.method)
         if settings.method in PROPOSERS and k < min(m, n):
             module = importlib.import_module(PROPOSERS[settings.method])
             inner = {"solve": solve_problem} if settings.method == "sketch" else {}
-            proposal: Proposal = module.propose(problem, settings, self.clock, **inner)
-            if not settings.polish:
-                return proposal
-            fit = descent.descend(problem, proposal.U, self.clock)
-            if fit.cost >= price(problem, proposal.U, proposal.V).cost:
-                return proposal
-            return Proposal(fit.U, fit.V, proposal.details, proposal.notes)
-        if self._resume:
-            return Proposal(self._resume.U.copy(), self._resume.V.copy())
-        if settings.method == "kernel" and not settings.polish and k < min(m, n):
-            return Proposal(np.eye(m, k), np.zeros((k, n)))
-        return self._search_locally(settings.starts or (1 if will_prove else _DEFAULT_STARTS))
+            self._proposal = proposal = module.propose(problem, settings, self.clock, **inner)
+            if settings.polish:
+                fit = descent.descend(problem, proposal.U, self.clock)
+                if fit.cost < price(problem, proposal.U, proposal.V).cost:
+                    self._proposal = replace(proposal, U=fit.U, V=fit.V)
+        elif self._resume:
+            self._proposal = Proposal(self._resume.U.copy(), self._resume.V.copy())
+        elif settings.method == "kernel" and not settings.polish and k < min(m, n):
+            self._proposal = Proposal(np.eye(m, k), np.zeros((k, n)))
+        else:
+            self._search_locally(settings.starts or (1 if will_prove else _DEFAULT_STARTS))
 
-    def _search_locally(self, count: int) -> Proposal:
+    def _search_locally(self, count: int) -> None:
         problem, method = self._problem, "als" if self._settings.method == "als" else "varpro"
-        energy = float(np.square(problem.weights * problem.values).sum())
-        best = None
-        for fit in itertools.islice(descent.starts(problem, method, self._settings.seed, self.clock), count):
-            if best is None or fit.cost < best.cost:
-                best, self._shown_cost = fit, fit.cost
-                if fit.cost <= 1e-19 * energy and price(problem, fit.U, fit.V).exact_fit:
+        fits = descent.starts(problem, method, self._settings.seed, self.clock)
+        for fit in itertools.islice(fits, count):
+            self._consider(fit)
+            if fit is self._best_start:
+                self._proposal = Proposal(fit.U, fit.V)
+                is_tiny = fit.cost <= 1e-19 * descent.energy(problem)
+                if is_tiny and (count == 1 or price(problem, fit.U, fit.V).exact_fit):
                     break
-            self._report("local search")
-        assert best is not None
-        return Proposal(best.U, best.V)
+        self._later_starts, owed = itertools.tee(fits)
+        self._owed_starts = itertools.islice(owed, 0 if self._settings.starts else _DEFAULT_STARTS - 1)
 
     def _prove(self, U: Floats, V: Floats) -> tuple[Floats, Floats, Proof, float, str]:
-        settings, root = self._settings, Root(self._problem)
-        task = Task(root.instance, settings.eps, self.clock, self._effort, U, np.ldexp(V, -root.value_power))
-        start, self._shown_cost = task.fit, root.in_given_units(task.fit.cost)
+        settings = self._settings
+        if not (prepared := self._task(U, V) if self._resume else attempt(self.clock, lambda: self._task(U, V))):
+            return U, V, Parts(), 0.0, ""
+        root, task = prepared
+        start = task.fit
+        if settings.method == "sketch":
+            # The sketch is for instances where a search is out of reach, so it gets only the quick bounds.
+            task.clock = self.clock.limited(_SECONDS_AFTER_SKETCH).trial(1.0)
+            attempt(self.clock, lambda: prove(task, ["spectral"], quickly=True))
+        else:
+            attempt(self.clock, lambda: prove(task, [settings.method] if settings.method in PROVERS else PROVERS))
+        fit, proof = task.fit, task.proof
+        if fit is not start and settings.method not in PROPOSERS:
+            U, V = fit.U, np.ldexp(fit.V, root.value_power)
+        if not task.is_settled:
+            if self.clock.remaining:
+                attempt(self.clock, lambda: self._try_owed_starts(self.clock))
+            if (best := self._best_start) and best.cost < root.in_given_units(fit.cost) * (1 - 1e-9):
+                U, V = best.U, best.V
+        return U, V, proof, root.lower_bound(proof, self._effort.checker), task.method
+
+    def _task(self, U: Floats, V: Floats) -> tuple[Root, Task]:
+        root = Root(self._problem)
+        task = Task(root.instance, self._settings.eps, self.clock, self._effort, U, np.ldexp(V, -root.value_power))
+        self._shown_cost = root.in_given_units(task.fit.cost)
 
         def show_bound(bound: float) -> None:
             self._shown_bound = max(self._shown_bound, root.in_given_units(bound))
@@ -219,12 +269,6 @@ class _Run:
             self._shown_cost = min(self._shown_cost, root.in_given_units(cost))
 
         task.on_bound, task.on_cost = show_bound, show_cost
-        if settings.method == "sketch":
-            # The sketch is for instances where a search is out of reach, so it gets only the quick bounds.
-            task.clock = self.clock.limited(_SECONDS_AFTER_SKETCH)
-            prove(task, ["spectral"], quickly=True)
-        else:
-            prove(task, [settings.method] if settings.method in PROVERS else PROVERS)
-        if task.fit is not start and settings.method not in PROPOSERS:
-            U, V = task.fit.U, np.ldexp(task.fit.V, root.value_power)
-        return U, V, task.proof, root.lower_bound(task.proof, self._effort.checker), task.method
+        if self._later_starts:
+            task.starts = ((fit.U, np.ldexp(fit.V, -root.value_power)) for fit in self._later_starts)
+        return root, task

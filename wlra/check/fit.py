@@ -1,6 +1,6 @@
 """What given factors cost, and whether they fit exactly."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ EXACT_FIT_TOLERANCE = 1e-10
 WEIGHT_SLACK = 2.0**-48
 # Pricing with FLINT takes some microseconds a product.
 _MOST_EXACT_PRODUCTS = 1_000_000
+_CHUNK = 2**15
 
 
 class Price(NamedTuple):
@@ -29,12 +30,23 @@ class Price(NamedTuple):
 def price(problem: Problem, U: Floats, V: Floats) -> Price:
     """In doubles; but with exact residuals where cancellation leaves fewer than three digits of the cost."""
     require_standard_doubles()
-    rounded = _price(problem, U, V, _rounded_residuals)
+    rounded = _price(problem, (_by_rows if _is_well_filled(problem) else _by_entries)(problem, U, V))
     if rounded.rounding <= 1e-3 or rounded.exact_fit:
         return rounded
     if len(problem.values) * U.shape[1] <= _MOST_EXACT_PRODUCTS and np.isfinite(U).all() and np.isfinite(V).all():
-        return _price(problem, U, V, _exact_residuals)._replace(rounding=rounded.rounding)
+        return _price(problem, _by_entries(problem, U, V, _exact_residuals))._replace(rounding=rounded.rounding)
     return rounded._replace(cost=rounded.at_most)
+
+
+def pricing_seconds(problem: Problem) -> float:
+    """About how long `price` takes, for a search that must leave time for it."""
+    entries, (m, n) = len(problem.values), problem.shape
+    return 3e-8 * entries + problem.rank * (1.5e-10 * m * n if _is_well_filled(problem) else 1e-8 * entries)
+
+
+def _is_well_filled(problem: Problem) -> bool:
+    """Whether the whole of U V is quicker to form than its observed entries."""
+    return len(problem.values) * min(problem.rank + 1, 60) > problem.shape[0] * problem.shape[1] > _CHUNK
 
 
 def _rounded_residuals(values: Floats, left: Floats, right: Floats) -> Ball:
@@ -56,13 +68,34 @@ def _exact_residuals(values: Floats, left: Floats, right: Floats) -> Ball:
     return Ball.of(np.array([nearest(residual) for residual in residuals])) * 1.0  # The product covers one rounding.
 
 
-def _price(problem: Problem, U: Floats, V: Floats, residuals: Callable[[Floats, Floats, Floats], Ball]) -> Price:
-    total, misfit = Ball.of(0.0), np.empty(len(problem.values))
+def _by_entries(
+    problem: Problem, U: Floats, V: Floats, residuals: Callable[[Floats, Floats, Floats], Ball] = _rounded_residuals
+) -> Iterator[tuple[slice, Ball]]:
     step, columns = max(1, 100_000 // U.shape[1]), np.ascontiguousarray(V.T)
+    for start in range(0, len(problem.values), step):
+        chunk = slice(start, start + step)
+        yield chunk, residuals(problem.values[chunk], U[problem.rows[chunk]], columns[problem.columns[chunk]])
+
+
+def _by_rows(problem: Problem, U: Floats, V: Floats) -> Iterator[tuple[slice, Ball]]:
+    m, n = problem.shape
+    used = ~((U == 0).all(0) & (V == 0).all(1))
+    used[0] = True
+    U, V = U[:, used], V[used]
+    height = max(1, _CHUNK // n, 2 * min(len(V), 100))
+    offsets = np.searchsorted(problem.rows, np.arange(0, m + height, height, dtype=problem.rows.dtype))
+    for top, first, last in zip(range(0, m, height), offsets, offsets[1:], strict=False):
+        fitted = (Ball.of(U[top : top + height]) @ V).reshape(-1)
+        for start in range(first, last, _CHUNK):
+            chunk = slice(start, min(start + _CHUNK, last))
+            cells = (problem.rows[chunk] - top).astype(np.int64) * n + problem.columns[chunk]
+            yield chunk, problem.values[chunk] - fitted[cells]
+
+
+def _price(problem: Problem, residuals: Iterator[tuple[slice, Ball]]) -> Price:
+    total, misfit = Ball.of(0.0), np.full(len(problem.values), np.inf)
     with np.errstate(all="ignore"):
-        for start in range(0, len(misfit), step):
-            chunk = slice(start, start + step)
-            residual = residuals(problem.values[chunk], U[problem.rows[chunk]], columns[problem.columns[chunk]])
+        for chunk, residual in residuals:
             total = total + (residual * problem.weights[chunk]).squared().sum()
             misfit[chunk] = residual.magnitude()
         at_least, at_most = (total * (1 - WEIGHT_SLACK)).lower(), (total * (1 + WEIGHT_SLACK)).upper()
@@ -72,19 +105,21 @@ def _price(problem: Problem, U: Floats, V: Floats, residuals: Callable[[Floats, 
 
 def _is_exact(problem: Problem, misfit: Floats) -> bool:
     """Entry by entry, since a rule on norms is fooled by one huge weight or value."""
-    size = np.abs(problem.values)
-    if misfit.max() > max(EXACT_FIT_TOLERANCE * size.max(), 2.0**-900):
+    if misfit.max() > max(EXACT_FIT_TOLERANCE * max(problem.values.max(), -problem.values.min()), 2.0**-900):
         return False
-    by_row = _lower_medians(problem.rows, size, problem.shape[0])[problem.rows]
-    by_column = _lower_medians(problem.columns, size, problem.shape[1])[problem.columns]
+    size = np.abs(problem.values)
+    doubted = np.flatnonzero(~(misfit <= np.maximum(EXACT_FIT_TOLERANCE * size, 2.0**-900)))
+    by_row = _lower_medians(problem.rows, size, problem.shape[0], doubted)
+    by_column = _lower_medians(problem.columns, size, problem.shape[1], doubted)
     typical = np.minimum(by_row, by_column)
-    scale = np.maximum(size, np.where(np.isfinite(typical), typical, 0.0))
-    return bool((misfit <= np.maximum(EXACT_FIT_TOLERANCE * scale, 2.0**-900)).all())
+    return bool((np.isfinite(typical) & (misfit[doubted] <= EXACT_FIT_TOLERANCE * typical)).all())
 
 
-def _lower_medians(lines: Indices, size: Floats, count: int) -> Floats:
-    """For each line, the lower median of its nonzero sizes, or inf if it has none."""
-    lines, size = lines[size > 0], size[size > 0]
+def _lower_medians(lines: Indices, size: Floats, count: int, entries: Indices) -> Floats:
+    """For the line of each of these entries, the lower median of its nonzero sizes, or inf if it has none."""
+    asked = lines[entries]
+    kept = (np.bincount(asked, minlength=count) > 0)[lines] & (size > 0)
+    lines, size = lines[kept], size[kept]
     lengths = np.bincount(lines, minlength=count)
     ordered = np.append(size[np.lexsort((size, lines))], np.inf)
-    return ordered[np.where(lengths > 0, np.cumsum(lengths) - lengths + (lengths - 1) // 2, -1)]
+    return ordered[np.where(lengths > 0, np.cumsum(lengths) - lengths + (lengths - 1) // 2, -1)[asked]]

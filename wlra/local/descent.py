@@ -40,7 +40,6 @@ class _Frame(NamedTuple):
     long: Side
     flipped: bool
     energy: float
-    """The cost of fitting nothing, in the problem's units."""
 
 
 _frames: WeakKeyDictionary[Problem, _Frame] = WeakKeyDictionary()
@@ -53,6 +52,11 @@ def fit_columns(problem: Problem, U: Floats) -> Fit:
     scaled, shifts = rows.to_table(U)
     V = np.ldexp(columns.from_table(eliminate(table, scaled).V, U.shape[1]), shifts)
     return _priced(problem, np.array(U, dtype=float), V)
+
+
+def energy(problem: Problem) -> float:
+    """The cost of fitting nothing."""
+    return _frame(problem).energy
 
 
 def descend(problem: Problem, U: Floats, clock: Clock, method: str = "varpro", tolerance: float = 0.0) -> Fit:
@@ -156,7 +160,7 @@ def _eased_in(table: Balanced, U: Floats, skipped: int, clock: Clock) -> Floats:
 
 def _sharpened(problem: Problem, fit: Fit, clock: Clock, method: str) -> Fit:
     """Finish a nearly exact fit under weights that make every entry count, however small or light it is."""
-    if fit.cost > 1e-20 * _frame(problem).energy or clock.expired:
+    if fit.cost > 1e-20 * energy(problem) or clock.expired:
         return fit
     return attempt(clock, lambda: fit if looks_exact(problem, fit) else _levelled(problem, fit, clock, method)) or fit
 

@@ -106,17 +106,21 @@ class Problem:
         if isinstance(rank, bool) or not isinstance(rank, Integral) or rank < 1:
             raise InputError(f"rank must be a whole number, at least 1, but is {rank!r}")
         given = np.ones(len(values)) if given is None else given
-        order = np.argsort(rows.astype(np.int64) * shape[1] + columns, kind="stable")
-        order = order[~np.isnan(values[order])]
+        in_order = ((rows[1:] > rows[:-1]) | ((rows[1:] == rows[:-1]) & (columns[1:] >= columns[:-1]))).all()
+        if not in_order:
+            order = np.argsort(rows.astype(np.int64) * shape[1] + columns, kind="stable")
+            rows, columns, values, given = rows[order], columns[order], values[order], given[order]
+        present = ~np.isnan(values)
 
-        def holding(kept: Indices) -> "Problem":
+        def holding(mask: Mask) -> "Problem":
+            kept = slice(None) if mask.all() else mask
             positions = rows[kept].astype(np.int32), columns[kept].astype(np.int32)
-            numbers = values[kept].astype(float) + 0.0, given[kept].astype(float)  # + 0.0 clears the sign of zero
+            numbers = np.add(values[kept], 0.0, dtype=float), given[kept].astype(float)  # + 0.0 clears the sign of 0
             return cls(shape, *positions, *numbers, convention, int(rank), row_labels, column_labels)
 
-        problem = holding(order)
+        problem = holding(present)
         problem._validate()
-        return problem if problem.given.all() else holding(order[problem.given > 0])
+        return problem if problem.given.all() else holding(present & (given > 0))
 
     def _validate(self) -> None:
         def refuse(faulty: Mask, table: str, numbers: Floats, complaint: str) -> None:
@@ -126,7 +130,7 @@ class Problem:
                 raise CellError(f"{table} at {cell} is {numbers[at]:g}: {complaint}", table)
 
         name, given, size = self.convention.value, self.given, np.abs(self.values)
-        repeated = (np.diff(self.rows) == 0) & (np.diff(self.columns) == 0)
+        repeated = (self.rows[1:] == self.rows[:-1]) & (self.columns[1:] == self.columns[:-1])
         refuse(repeated, "A", self.values, "that cell is listed twice")
         infinite = np.isinf(size) & (given != 0)
         refuse(infinite, "A", self.values, "values must be finite; use NaN or an empty cell for a missing one")
@@ -145,7 +149,8 @@ class Problem:
         refuse(weights > LARGEST, name, given, f"that is a weight above the limit of {LARGEST:g}; change the units")
         refuse(used & (weights < 1e-300), name, given, "that is a weight below the limit of 1e-300; leave the cell out")
         refuse(weighted > LARGEST, "A", self.values, f"times its weight it passes {LARGEST:g}; change the units")
-        if size[used].any() and min(weighted[used].max(), size[used].max()) < SMALLEST:
+        largest, heaviest = (np.max(numbers, where=used, initial=0.0) for numbers in (size, weighted))
+        if largest and min(heaviest, largest) < SMALLEST:
             raise InputError(f"every value of A, or of W * A, is below the limit of {SMALLEST:g}; change the units")
 
     @cached_property
@@ -189,8 +194,11 @@ class Problem:
                 f"a dense {self.shape[0]} x {self.shape[1]} table passes the limit of {MAX_DENSE_CELLS:,} cells; "
                 "the methods auto, als and varpro keep it sparse"
             )
-        table = np.zeros(self.shape)
-        table[self.rows, self.columns] = entries
+        if len(entries) == self.shape[0] * self.shape[1]:
+            table = entries.reshape(self.shape)
+        else:
+            table = np.zeros(self.shape)
+            table[self.rows, self.columns] = entries
         table.flags.writeable = False
         return table
 
@@ -199,7 +207,7 @@ class Problem:
         """SHA-256 of the shape, the convention and the observed numbers. Labels and rank are no part of it."""
         digest = hashlib.sha256(f"{self.shape[0]} {self.shape[1]} {self.convention}".encode())
         for part, layout in ((self.rows, "<i4"), (self.columns, "<i4"), (self.values, "<f8"), (self.given, "<f8")):
-            digest.update(part.astype(layout).tobytes())
+            digest.update(np.ascontiguousarray(part, layout).data)
         return digest.hexdigest()
 
     def cell_name(self, row: int, column: int) -> str:

@@ -1,6 +1,6 @@
 """Splits an instance into the parts that cost anything, and puts their factors back together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -9,6 +9,8 @@ from wlra.check.instance import Instance
 from wlra.model.arrays import Floats, Indices, Mask
 from wlra.model.proof import Part, Parts
 from wlra.prove.task import Task
+
+_Pair = tuple[Floats, Floats]
 
 
 def peel(observed: Mask, rank: int) -> list[tuple[bool, Indices]]:
@@ -51,11 +53,15 @@ def prove_cores(task: Task, pieces: list[tuple[Indices, Indices]], prove: Callab
         child.on_bound = partial(_report_sum, task, proved)
         if len(pieces) == 1:
             child.on_cost = task.on_cost
-        child.descend_from(U[rows])
+            child.starts = task.starts and _restricted(task.starts, rows, columns)
+        if not child.clock.expired:
+            child.descend_from(U[rows])
         prove(child)
         U[rows], V[:, columns] = child.fit.U, child.fit.V
         parts.append(Part(rows, columns, child.proof))
         proved, method, resumable = proved + child.bound, child.method or method, resumable or child.can_resume
+        if task.clock.expired and not task.effort.resumed:
+            break
     task.submit(Parts(tuple(parts)), method, resumable)
     if not task.is_settled:
         _fill_in(task.instance, U, V, task.effort.seed)
@@ -90,6 +96,10 @@ def prove_by_strips(task: Task, width: int, prove: Callable[[Task], None]) -> No
         if task.clock.expired:
             break
     task.submit(Parts(tuple(parts)), method)
+
+
+def _restricted(starts: Iterator[_Pair], rows: Indices, columns: Indices) -> Iterator[_Pair]:
+    return ((U[rows], V[:, columns]) for U, V in starts)
 
 
 def _report_sum(task: Task, others: float, bound: float) -> None:

@@ -11,6 +11,7 @@ from wlra.model.proof import Best, Lowered, Part, Parts, Proof, Transposed
 from wlra.prove.pieces import cores, prove_cores
 from wlra.prove.prover import Assessment, Prover, Search
 from wlra.prove.task import Task
+from wlra.runtime.backstop import attempt
 
 # Where no search will find the optimum, local search must: on real tables as few as one start in five does.
 _STARTS_WITHOUT_SEARCH = 50
@@ -45,7 +46,7 @@ def prove(task: Task, names: Sequence[str] = PROVERS, *, quickly: bool = False) 
         task.transposed(again)
     else:
         with task.effort.walking():
-            _walk(task, names, quickly)
+            attempt(task.clock, partial(_walk, task, names, quickly))
 
 
 def _recall(task: Task) -> None:
@@ -95,17 +96,18 @@ def _share_time(task: Task, searches: list[Search]) -> None:
 
     def run(search: Search, share: float) -> None:
         if not (task.is_over or search.is_finished):
-            search.run(task.clock.share(share))
+            search.run(task.clock.trial(share))
 
     for search in searches:
         run(search, 0.05)
         if not search.is_finished and search.seconds_needed < 0.1 * task.clock.remaining:
             break
-    if not (task.is_searchable or task.is_over):
-        task.restart(_STARTS_WITHOUT_SEARCH, 0.5)
+    if not (task.is_searchable or task.is_over) and task.clock.elapsed < task.clock.seconds / 2:
+        task.restart(_STARTS_WITHOUT_SEARCH, 0.5 - task.clock.elapsed / task.clock.seconds)
     for search in searches[:-1]:
         for share in (0.2, 0.93):
             if not search.is_hopeless:
                 run(search, share)
     for search in reversed(searches):
-        run(search, 1.0)
+        if not (task.is_over or search.is_finished):
+            search.run(task.clock)

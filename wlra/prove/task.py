@@ -68,7 +68,8 @@ class Task:
         """The walk sets these three: the provers that apply, whether just one was named, and if one is exhaustive."""
         self._proof: Proof = Parts()
         self._unfinished: list[Proof] = []
-        self._starts: Iterator[Fit] | None = None
+        self.starts: Iterator[tuple[Floats, Floats]] | None = None
+        """The factors that `restart` tries, if they come from the local search of the whole solve."""
 
     def child(self, instance: Instance, U: Floats, V: Floats, eps: float | None = None, share: float = 1.0) -> "Task":
         return Task(instance, eps or self.eps, self.clock.share(share), self.effort, U, V)
@@ -77,15 +78,19 @@ class Task:
         """Do the work on the transposed table, and keep what it finds."""
         child = self.child(self.instance.transposed(), self.fit.V.T, self.fit.U.T)
         child.on_bound, child.on_cost = self.on_bound, self.on_cost
+        child.starts = self.starts and ((V.T, U.T) for U, V in self.starts)
+        start = child.fit
         work(child)
-        self.accept(child.fit.V.T, child.fit.U.T)
+        if child.fit is not start:
+            self.accept(child.fit.V.T, child.fit.U.T)
         self.submit(Transposed(child.proof), child.method, child.can_resume)
 
     @cached_property
     def problem(self) -> Problem:
         """The instance as the local search takes it."""
-        rows, columns = np.nonzero(self.instance.W)
-        numbers = self.instance.A[rows, columns], self.instance.W[rows, columns]
+        observed = self.instance.W > 0
+        rows, columns = np.nonzero(observed)
+        numbers = self.instance.A[observed], self.instance.W[observed]
         positions = rows.astype(np.int32), columns.astype(np.int32)
         return Problem(self.instance.shape, *positions, *numbers, Convention.WEIGHTS, self.instance.rank)
 
@@ -144,7 +149,11 @@ class Task:
             self._unfinished = [proof]
 
     def priced(self, U: Floats, V: Floats) -> Fit:
-        cost = float(np.square(self.instance.W * (self.instance.A - U @ V)).sum())
+        A, W = self.instance.A, self.instance.W
+        residual = np.matmul(U, V, out=np.empty_like(A))
+        residual -= A
+        residual *= W
+        cost = float(np.square(residual, out=residual).sum())
         return Fit(U, V, cost if math.isfinite(cost) else math.inf)
 
     def accept(self, U: Floats, V: Floats) -> None:
@@ -158,10 +167,11 @@ class Task:
     def restart(self, count: int | None, share: float) -> None:
         """Run more starts of the local search, within a share of the time left. None stands for no limit."""
         clock = self.clock.share(share)
-        self._starts = self._starts or descent.starts(self.problem, "varpro", self.effort.seed + 1, self.clock)
-        for fit in itertools.islice(self._starts, count):
-            if fit.cost < self.fit.cost * (1 - 1e-12):
-                self.accept(fit.U, fit.V)
+        if self.starts is None:
+            self.starts = (fit[:2] for fit in descent.starts(self.problem, "varpro", self.effort.seed + 1, self.clock))
+        for U, V in itertools.islice(self.starts, count):
+            if self.priced(U, V).cost < self.fit.cost * (1 - 1e-12):
+                self.accept(U, V)
             self.effort.on_step("local search")
             if clock.expired or self.is_settled:
                 return

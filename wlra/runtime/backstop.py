@@ -16,9 +16,7 @@ from wlra.runtime import timeline
 from wlra.runtime.clock import Clock, abandoned
 
 # What a step may take after Ctrl-C; and after the time limit, with a share of that limit.
-_AFTER_INTERRUPT, _AFTER_LIMIT, _SHARE_OF_LIMIT = 1.1, 0.6, 0.05
-# A step within another gets less, so that the outer one can still hand back what it has.
-_NESTED = 0.6
+_AFTER_INTERRUPT, _AFTER_LIMIT, _SHARE_OF_LIMIT = 1.3, 0.7, 0.05
 # Lateness is counted in processor time, so a busy machine loses no work until it is this many times slower.
 _SLOWEST = 5
 _WATCH_SECONDS = 0.02
@@ -37,7 +35,8 @@ def attempt(clock: Clock, step: Callable[[], Outcome]) -> Outcome | None:
     outcome, given_up = Future[Outcome](), threading.Event()
 
     def run() -> None:
-        _outer.set((limit, patience * _NESTED))
+        # A step within this one gets less, but over half, so that this one can still hand back what it has.
+        _outer.set((limit, 0.3 + 0.4 * patience))
         abandoned.set(given_up)
         try:
             outcome.set_result(step())

@@ -28,7 +28,7 @@ class SpectralProver(Prover):
 
     def glances(self, task: Task, walk: Walk) -> Iterator[None]:
         (m, n), k = task.instance.shape, task.instance.rank
-        if check_seconds(m, n) > task.clock.remaining + 1:
+        if not task.clock.affords(check_seconds(m, n) - 0.5):
             task.effort.obstacles.append("checking the spectral bound would not fit the time limit")
             return
         spectral = SpectralSearch(task)
@@ -39,7 +39,7 @@ class SpectralProver(Prover):
         if spectral.rho < 1.01 and not task.clock.interrupted:
             spectral.submit()
         yield
-        if worth_tuning and not task.is_over:
+        if worth_tuning and not task.is_over and task.clock.affords(2 * check_seconds(m, n) - 0.5):
             spectral.ascend(*((60, 0.1) if task.is_searchable else (400, 0.4)))
 
 

@@ -40,6 +40,8 @@ def _minimise(
         return value, gradient
 
     options = {"maxfun": evaluations, "maxiter": evaluations, "ftol": 1e-13, "gtol": 0.0}
+    # Each remembered step is two copies of the point, and lengthens a call that cannot be interrupted.
+    options["maxcor"] = int(np.clip(2e7 / len(start), 2, 10))
     with suppress(_Enough, np.linalg.LinAlgError):
         minimize(watched, start, jac=True, method="L-BFGS-B", options=options)
     return best

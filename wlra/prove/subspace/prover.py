@@ -17,6 +17,7 @@ from wlra.runtime.clock import Clock
 
 # Too many columns for the minorant are cut into strips, if each can be this many times wider than tall.
 _NARROWEST_STRIP = 50
+_LONGEST_FORMS = 12.5
 
 
 def _strip_width(instance: Instance) -> int | None:
@@ -29,7 +30,8 @@ def _has_time_for_forms(task: Task) -> bool:
     """Building the minorant's forms cannot be stopped part way."""
     (m, n), k = task.instance.shape, task.instance.rank
     size = math.comb(m, k)
-    if forms_fit(m, n, k) and n * size**2 * (1.5e-7 + 7e-10 * size) > 0.5 * min(task.clock.remaining, 24) + 0.5:
+    seconds = n * size**2 * (1.5e-7 + 7e-10 * size) if forms_fit(m, n, k) else 0.0
+    if seconds > _LONGEST_FORMS or not task.clock.affords(2 * seconds - 1):
         task.effort.obstacles.append("building the forms for the subspace search would take too much of the time")
         return False
     return True

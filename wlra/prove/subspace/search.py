@@ -126,7 +126,7 @@ class SubspaceSearch(Search):
         """Advance the boxes with the lowest bounds."""
         ledger = self._ledger
         batch_seconds = ledger.bounder.batch * _node_seconds(ledger)
-        size = ledger.bounder.batch * 2 * max(1, min(32, int(0.6 / batch_seconds)))
+        size = ledger.bounder.batch * 2 * max(1, min(32, int(0.2 / batch_seconds)))
         floor = ledger.open.floor
         chosen = np.sort(np.argpartition(floor, size)[:size]) if len(floor) > size else np.arange(len(floor))
         found = ledger.run_wave(chosen, self._level, self._margin, BoxAdviser)
