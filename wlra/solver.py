@@ -163,6 +163,7 @@ class _Run:
             eps=self._settings.eps,
             seed=int(self._settings.seed),
             seconds=self.clock.elapsed,
+            compile_seconds=self.clock.compile_seconds,
             nodes=self._effort.nodes,
             details=details,
             notes=tuple(dict.fromkeys(notes)),
