@@ -39,6 +39,14 @@ def oversized_files(folder: Path) -> Iterator[Path]:
         for _ in range(200):
             member.write(b" " * 10**6)
     yield folder / "packed.xlsx"
+    packed = zipfile.ZipFile(folder / "row.xlsx", "w", zipfile.ZIP_DEFLATED)
+    with packed, packed.open("xl/worksheets/sheet1.xml", "w") as member:
+        member.writelines([b"<worksheet><sheetData><row>", *[b"<c/>" * 10**6] * 30, b"</row></sheetData></worksheet>"])
+    yield folder / "row.xlsx"
+    packed = zipfile.ZipFile(folder / "header.npz", "w", zipfile.ZIP_DEFLATED, compresslevel=1)
+    with packed, packed.open("A.npy", "w") as member:
+        member.writelines([b"\x93NUMPY\x02\x00" + (10**9).to_bytes(4, "little"), *[b" " * 10**6] * 1000])
+    yield folder / "header.npz"
     for name, piece, megabytes in (
         ("bytes.csv", "1,2,3,4,5\n", 160),
         ("cells.csv", "1.23456789012," * 9 + "1.5\r\n", 149),

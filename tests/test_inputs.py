@@ -142,3 +142,31 @@ def test_a_series_that_fits_both_sides_or_neither_is_refused():
 
 def test_an_infinite_value_of_weight_zero_is_missing():
     assert as_problem([[1, 2], [2, -np.inf]], rank=1, weights=[[1, 1], [1, 0]]).values.tolist() == [1, 2, 2]
+
+
+def test_masks_survive_in_lists():
+    masked = np.ma.masked_equal([[1, 0], [3, -99]], -99)
+    for table in (list(masked), [list(row) for row in masked]):
+        assert as_problem(table, rank=1).values.tolist() == [1, 0, 3]
+    assert as_problem(np.ones((2, 2)), rank=1, weights=list(masked)).weights.tolist() == [1, 3]
+
+
+def test_astropy_masks_are_honoured_and_mixed_units_refused():
+    Masked, units = pytest.importorskip("astropy.utils.masked").Masked, pytest.importorskip("astropy.units")
+    table = Masked([[1.0, 0], [3, -99]] * units.km, mask=[[0, 0], [0, 1]])
+    assert as_problem(table, rank=1).values.tolist() == as_problem(list(table), rank=1).values.tolist() == [1, 0, 3]
+    with pytest.raises(InputError, match="convert"):
+        as_problem(table, rank=1, sigma=5 * units.m)
+
+
+def test_xarray_weights_are_matched_by_dimension_and_label():
+    table = pytest.importorskip("xarray").DataArray(FRAME.fillna(4) + 1, dims=("site", "band"))
+    assert_array_equal(as_problem(table, rank=1, weights=table[::-1, ::-1].T).W, table)
+    bare = table.drop_vars(["site", "band"])
+    assert_array_equal(as_problem(bare, rank=1, weights=bare.T).W, table)
+    assert_array_equal(as_problem(bare, rank=1, weights=bare[0]).W, [[2, 1], [2, 1]])
+
+
+def test_polars_weights_are_matched_by_name():
+    table = pytest.importorskip("polars").DataFrame({"x": [1, 3], "y": [2, None]})
+    assert_array_equal(as_problem(table, rank=1, weights=table.select("y", "x")).W, [[1, 2], [3, 0]])

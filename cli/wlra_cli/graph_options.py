@@ -44,6 +44,9 @@ graph_options = together(
     click.option("--header/--no-header", default=None, help="The first row holds column names, or data."),
     click.option("--sides", nargs=2, type=click.IntRange(min=1), metavar="I J", help="The two columns of vertices."),
     click.option("--zero-weight", type=click.Choice(["edge", "absent"]), help="What an edge of weight 0 is."),
+    click.option("--totals", type=click.Choice(["drop", "keep"]), help="A row or column that looks like totals."),
+    click.option("--skip-lines", metavar="LIST", help="Leave out these lines of the file, such as '1..3,40'."),
+    click.option("--sheet", metavar="NAME", help="The sheet of an .xlsx file, or the array of an .npz or .mat file."),
     click.option("--delimiter", metavar="CHAR", help="What separates cells: a character, 'tab' or 'space'."),
     click.option("--encoding", metavar="NAME", help="Encoding of text files, if not UTF-8."),
 )

@@ -18,9 +18,9 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 CONVENTIONS = ("weights", "sigma", "inverse_variance")
 
 _WEIGHT_OPTIONS = (
-    click.option("--weights", type=FILE, help="Table of W: minimise sum (W * (A - U V))^2."),
-    click.option("--sigma", type=FILE, help="Table of error bars: W = 1 / sigma."),
-    click.option("--inverse-variance", type=FILE, help="Table of 1 / sigma^2: W is its square root."),
+    click.option("--weights", type=FILE, help="W, as a table, row, column or number: minimise sum (W * (A - U V))^2."),
+    click.option("--sigma", type=FILE, help="Error bars, in the same forms: W = 1 / sigma."),
+    click.option("--inverse-variance", type=FILE, help="1 / sigma^2, in the same forms: W is its square root."),
     click.option("--weights-columns", metavar="LIST", help="Take W from these columns of FILE."),
     click.option("--sigma-columns", metavar="LIST", help="Take error bars from these columns of FILE."),
     click.option("--inverse-variance-columns", metavar="LIST", help="Take 1 / sigma^2 from these columns of FILE."),
@@ -36,6 +36,9 @@ _LAYOUT_OPTIONS = (
     click.option("--skip-lines", metavar="LIST", help="Leave out these lines of the file, such as '1..3,40'."),
     click.option("--empty-rows", type=click.Choice(["keep", "skip"]), help="What an unnamed row of empty cells is."),
     click.option("--long/--wide", default=None, help="Lines are row, column, value[, weight], or rows of the table."),
+    click.option(
+        "--repeats", type=click.Choice(["mean"]), help="Pool the lines of a cell in long form: W = sqrt(count)."
+    ),
     click.option("--absent", type=click.Choice(["missing", "zero"]), help="An unlisted cell of a sparse or long file."),
     click.option("--delimiter", metavar="CHAR", help="What separates cells: a character, 'tab' or 'space'."),
     click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark."),

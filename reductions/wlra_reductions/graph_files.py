@@ -6,107 +6,73 @@ from pathlib import Path
 import numpy as np
 
 from wlra.errors import InputError
-from wlra.files.binary import read_matrix_market
-from wlra.files.layout import Layout
-from wlra.files.rows import Row, text_lines, text_pieces
-from wlra.files.tables import naming, read_rows, read_table
-from wlra.model.table import Table
+from wlra.files import binary
+from wlra.files.layout import Layout, Row
+from wlra.files.rows import read_text, text_lines
+from wlra.files.tables import WORKBOOKS, library_read, naming, read_lines
 from wlra_reductions.graph import Graph, check_shape
 from wlra_reductions.graph_tables import GraphLayout, Reading, table_graph
 
 MAX_LINES = 150_000
 
-_COMMENT = re.compile(r"\s*[#%]([\s#%]|$)")
-_KONECT_KIND = re.compile(r"\s*%\s*(bip|sym|asym)\b")
-_NETWORKX_ATTRIBUTES = re.compile(r"\S+ \S+ \{.*\}\s*")
-
 
 def read_graph(path: Path, layout: GraphLayout | None = None) -> Reading:
     """Return the graph, and a phrase that says how the file was read. Every error names the file."""
-    layout = layout or GraphLayout()
-    if path.suffix.lower() in (".npz", ".npy", ".mat"):
-        table = read_table(path)
-        with naming(path):
-            return Reading(_matrix_graph(table, counts=False), "a biadjacency matrix")
-    if path.suffix.lower() == ".xlsx":
-        rows = read_rows(path)
-        with naming(path):
-            return table_graph(rows, layout)
+    layout, suffix = layout or GraphLayout(), path.suffix.lower()
+    plain = Layout(skip_lines=layout.skip_lines, sheet=layout.sheet, delimiter=layout.delimiter)
     with naming(path):
-        start = next(text_pieces(path, layout.encoding), "").lstrip()
-        if start.lower().startswith("%%matrixmarket") or path.suffix.lower() in (".mtx", ".mm"):
-            return Reading(_matrix_market(path), "a Matrix Market biadjacency matrix")
-        lines = _limited_lines(path, layout.encoding)
-        if _KONECT_KIND.match(start):
-            return Reading(_konect(lines), "a KONECT file")
-        listed = ".edges" in path.suffixes or ".edgelist" in path.suffixes
-        return table_graph(_text_rows(path, lines, layout), layout, named_as_edges=listed)
-
-
-def _limited_lines(path: Path, encoding: str | None) -> list[str]:
-    pieces, count = [], 0
-    for piece in text_pieces(path, encoding):
-        pieces.append(piece)
-        count += piece.count("\n")
-        if count > MAX_LINES:
+        if suffix in WORKBOOKS:
+            return table_graph(read_lines(path, plain).rows, layout)
+        text = "" if suffix in binary.READERS else read_text(path, layout.encoding)
+        if suffix in binary.READERS or text[:100].lstrip().lower().startswith("%%matrixmarket"):
+            return Reading(_array_graph(path, plain), "a biadjacency matrix")
+        if text.count("\n") > MAX_LINES:
             raise InputError(f"the file passes the limit of {MAX_LINES:,} lines; more edges can be read from .mtx")
-    return "".join(pieces).split("\n")
+        if re.match(r"\s*%\s*(bip|sym|asym)\b", text):
+            return Reading(_konect(text), "a KONECT file")
+        return table_graph(_text_rows(text, plain), layout, bool({".edges", ".edgelist"} & set(path.suffixes)))
 
 
-def _text_rows(path: Path, lines: list[str], layout: GraphLayout) -> list[Row]:
-    comments = [number for number, line in enumerate(lines, 1) if _COMMENT.match(line)]
-    first = next((line for line in lines if line.strip() and not _COMMENT.match(line)), None)
-    if first is None:
-        return []
-    delimiter = layout.delimiter or (" " if _NETWORKX_ATTRIBUTES.fullmatch(first) else None)
-    skipped = ",".join(map(str, comments)) or None
-    split = text_lines(path, Layout(skip_lines=skipped, delimiter=delimiter, encoding=layout.encoding))
-    rows = []
-    for row in sorted(split.rows + split.comments):
-        if not lines[row.line - 1].lstrip().startswith(("#", "%")):
-            rows.append(row)
-        elif len(row.cells) == split.width:
+def _text_rows(text: str, layout: Layout) -> list[Row]:
+    text = re.sub(r"(?m)^[ \t]*[#%]([ \t#%].*)?$", "", text)
+    if not layout.delimiter and re.match(r"\s*\S+ \S+ \{.*\}\s*?(\n|$)", text):  # networkx's attributes
+        layout = Layout(skip_lines=layout.skip_lines, delimiter=" ")
+    lines = text_lines(text, layout)
+    marked = {number for number, line in enumerate(text.split("\n"), 1) if line.lstrip().startswith(("#", "%"))}
+    rows = sorted(lines.rows + lines.comments)
+    for line, cells in rows:
+        if line in marked and len(cells) == lines.width:
             raise InputError(
-                f"line {row.line}: {row.cells[0][:40]!r} could start a comment or be a name; "
+                f"line {line}: {cells[0][:40]!r} could start a comment or be a name; "
                 "put a space after the mark of a comment, or quotes around a name"
             )
-    return rows
+    return [row for row in rows if row.line not in marked]
 
 
-def _matrix_market(path: Path) -> Graph:
+def _array_graph(path: Path, layout: Layout) -> Graph:
     from scipy.io import mminfo
 
-    try:
-        m, n = mminfo(path)[:2]
-        check_shape(m, n)
-        if m * n == 0:
-            return Graph.numbered(np.zeros((m, n), dtype=bool))
-        return _matrix_graph(read_matrix_market(path, Layout(), "A").table, counts=True)
-    except InputError:
-        raise
-    except (ValueError, OverflowError) as error:
-        reason = " ".join(str(error).split())[:200]
-        raise InputError(reason[0].lower() + reason[1:] if reason.startswith("Line") else reason) from None
-
-
-def _matrix_graph(table: Table, counts: bool) -> Graph:
+    reader = binary.READERS.get(path.suffix.lower(), binary.read_matrix_market)
+    counts = reader is binary.read_matrix_market
+    with library_read(path):
+        if counts and 0 in (shape := mminfo(path)[:2]):
+            check_shape(*shape)
+            return Graph.numbered(np.zeros(shape, dtype=bool))
+        table = reader(path, layout, "A").table
     check_shape(*table.shape)
     cells = table.cells
     rows, columns, values = (*np.nonzero(cells), cells[cells != 0]) if isinstance(cells, np.ndarray) else cells
-    faulty = ~(np.isfinite(values) & (values >= 0) if counts else np.isin(values, (0, 1)))
-    if faulty.any():
-        at = faulty.argmax()
+    for at in np.flatnonzero(~(np.isfinite(values) & (values >= 0) if counts else np.isin(values, (0, 1))))[:1]:
         allowed = "0 or a positive number" if counts else "0 or 1"
-        raise InputError(f"row {rows[at] + 1}, column {columns[at] + 1} is {values[at]:g}, not {allowed}")
-    adjacency = np.zeros(table.shape, dtype=bool)
-    adjacency[rows[values > 0], columns[values > 0]] = True
-    numbered = Graph.numbered(adjacency)
-    return Graph(adjacency, table.row_labels or numbered.left, table.column_labels or numbered.right)
+        raise InputError(f"{table.cell_name(rows[at], columns[at])} is {values[at]:g}, not {allowed}")
+    graph = Graph.numbered(np.zeros(table.shape, dtype=bool))
+    graph.adjacency[rows[values > 0], columns[values > 0]] = True
+    return Graph(graph.adjacency, table.row_labels or graph.left, table.column_labels or graph.right)
 
 
-def _konect(lines: list[str]) -> Graph:
+def _konect(text: str) -> Graph:
     """'% bip ...', perhaps '% EDGES LEFT RIGHT', then one edge a line. Weights and times do not matter."""
-    rows = [Row(number, line.split()) for number, line in enumerate(lines, 1) if line.strip()]
+    rows = [Row(number, line.split()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if "bip" not in " ".join(rows[0].cells).lstrip("% ").split()[:1]:
         raise InputError(f"line {rows[0].line}: this KONECT graph is not bipartite ('% bip')")
     sizes = len(rows) > 1 and re.fullmatch(r"% ?(\d{1,18}) (\d{1,18}) (\d{1,18})", " ".join(rows[1].cells), re.ASCII)

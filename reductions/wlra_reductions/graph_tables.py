@@ -1,6 +1,5 @@
 """From rows of text cells to a graph. Where the cells allow two readings, stop and name the option that decides."""
 
-import functools
 import itertools
 import math
 import re
@@ -11,16 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from wlra.errors import InputError
-from wlra.files.rows import Row
+from wlra.files import suspicion
+from wlra.files.heading import count_titles, heads_pairs, read_grid
+from wlra.files.layout import Layout, Row
+from wlra.files.rows import sort_lines
+from wlra.files.spelling import Spelling, plain_number
+from wlra.files.writing import from_text
+from wlra.model.arrays import Floats
 from wlra_reductions.graph import Graph, check_shape, numbered_names
 
 _EDGE_HEADINGS = "source/target from/to left/right row/col row/column src/dst lower/higher user/item node1/node2"
 # These head the columns of matrices too.
 _GENERIC_HEADINGS = "u/v i/j x/y v1/v2 var1/var2 col1/col2 column1/column2 vertex1/vertex2 head/tail top/bottom"
-_NO_VALUE = ("na", "nan", "n/a", "null", "none", "inf", "-", "?")
 _WEIGHT_HEADINGS = ("weight", "value", "count", "freq", "frequency", "rating")
-_NAME_HEADINGS = ("", "id", "name", "index", "unnamed: 0")
-_TOTALS = ("total", "totals", "sum", "grand total")
 _BITS = {"0": 0.0, "1": 1.0, "false": 0.0, "true": 1.0}
 
 
@@ -37,6 +39,10 @@ class GraphLayout:
     """'edge' or 'absent'."""
     delimiter: str | None = None
     encoding: str | None = None
+    skip_lines: str | None = None
+    sheet: str | None = None
+    totals: str | None = None
+    """'drop' or 'keep'."""
 
 
 class Reading(NamedTuple):
@@ -44,35 +50,52 @@ class Reading(NamedTuple):
     how: str
 
 
+class _Counts(Spelling):
+    """Only whether a number is 0 matters here, so the decimal mark does not."""
+
+    def __init__(self) -> None:
+        self.decimal = None
+
+    def number(self, cell: str) -> float | None:
+        return _number(cell) if cell else math.nan
+
+
 def table_graph(rows: list[Row], layout: GraphLayout, named_as_edges: bool = False) -> Reading:
     if not rows:
         return Reading(Graph.numbered(np.zeros((0, 0), dtype=bool)), "an empty graph")
     rows = _tidied(rows)
-    form = layout.form or ("edges" if named_as_edges or layout.sides else _form(rows))
+    # Among lines of names, a title shows only by what follows it.
+    titled = _tidied(rows[count_titles(sort_lines(rows), _Counts()) :])
+    if _headed_sides(titled[0].cells, _EDGE_HEADINGS) or _evident_form(titled) == "matrix":
+        rows = titled
+    form = layout.form or ("edges" if named_as_edges or layout.sides else _evident_form(rows))
+    if not form:
+        raise InputError(
+            f"line {rows[0].line}: this could start an edge list or a biadjacency matrix; "
+            "give --format edges or --format matrix"
+        )
     return (_edge_list if form == "edges" else _biadjacency)(rows, layout)
 
 
 def _tidied(rows: list[Row]) -> list[Row]:
     """Drop empty columns, and give one spelling to names that differ only invisibly."""
-
-    def spelled(cell: str) -> str:
-        return cell if cell.isascii() else unicodedata.normalize("NFC", cell).replace("\xa0", " ")
-
     used = sorted({column for row in rows for column, cell in enumerate(row.cells) if cell})
     if len(rows) == 1:  # A lone header's empty corner says that it heads a matrix.
         used = list(range(used[-1] + 1))
-    if used == list(range(max(len(row.cells) for row in rows))) and all("".join(row.cells).isascii() for row in rows):
-        return rows
-    return [Row(row.line, [spelled(row.cells[column]) for column in used if column < len(row.cells)]) for row in rows]
+
+    def spelled(cell: str) -> str:
+        cell = from_text(cell) if "'" in cell else cell
+        return cell if cell.isascii() else unicodedata.normalize("NFC", cell).replace("\xa0", " ")
+
+    return [Row(line, [spelled(cells[column]) for column in used if column < len(cells)]) for line, cells in rows]
 
 
-@functools.lru_cache(maxsize=2**16)
 def _number(cell: str) -> float | None:
-    try:
-        number = _BITS[cell.lower()] if cell.lower() in _BITS else float(cell.replace(",", "."))
-    except ValueError:
-        return None
-    return number if math.isfinite(number) else None
+    return _BITS[cell.lower()] if cell.lower() in _BITS else plain_number(cell)
+
+
+def _is_name(cell: str) -> bool:
+    return _number(cell) is None
 
 
 def _all_numbers(cells: list[str]) -> bool:
@@ -91,15 +114,6 @@ def _headed_sides(cells: list[str], pairs: str = f"{_EDGE_HEADINGS} {_GENERIC_HE
     return next(((a, b) for a, b in found if a < b or len(words[a]) > 1), None)  # 'y x' is more likely an edge.
 
 
-def _form(rows: list[Row]) -> str:
-    if form := _evident_form(rows):
-        return form
-    raise InputError(
-        f"line {rows[0].line}: this could start an edge list or a biadjacency matrix; "
-        "give --format edges or --format matrix"
-    )
-
-
 def _evident_form(rows: list[Row]) -> str | None:
     first, width = rows[0].cells, max(len(row.cells) for row in rows)
     names = [row.cells[0] for row in rows[1:]]
@@ -109,9 +123,7 @@ def _evident_form(rows: list[Row]) -> str | None:
         return None if width == 2 else "matrix"
     if width > 2 and inner and len(others) == 1 and _is_name(others[0]):
         return "matrix"  # With one damaged cell, which is then named.
-    if _headed_sides(first, _EDGE_HEADINGS):
-        return "edges"
-    if len(first) > 2 and first[2].lower() in _WEIGHT_HEADINGS:
+    if _headed_sides(first, _EDGE_HEADINGS) or (len(first) > 2 and first[2].lower() in _WEIGHT_HEADINGS):
         return "edges"
     if 2 < width <= 4 and _headed_sides(first) and _all_numbers(inner) and not _all_bits(inner):
         return None
@@ -142,7 +154,7 @@ def _edge_list(rows: list[Row], layout: GraphLayout) -> Reading:
             hint = "; if it is a title, start it with '# '" if number == first.line else ""
             raise InputError(f"line {number}: an edge needs two vertices{hint}")
     check_shape(*(len({row.cells[side] for row in rows[1:]}) for side in (left, right)))  # Before the slower work.
-    header = _starts_with_header(rows, left, right) if layout.header is None else layout.header
+    header = heads_pairs(rows, (left, right), headed is not None) if layout.header is None else layout.header
     body = rows[header:]
 
     chosen = bool(layout.sides or (header and headed))
@@ -176,66 +188,11 @@ def _may_start_with_ids(header: list[str], body: list[Row]) -> bool:
     thirds = {row.cells[2] for row in body if len(row.cells) > 2}
     if len(thirds) < 2 or (len(header) > 2 and header[2].lower() in _WEIGHT_HEADINGS):
         return False
-    return _counts_up([row.cells[0] for row in body]) or (bool(header) and header[0].lower() in _NAME_HEADINGS)
+    return suspicion.counts_up([row.cells[0] for row in body]) or (bool(header) and _heads_names(header[0]))
 
 
-def _counts_up(cells: list[str]) -> bool:
-    return any(all(cell == str(number) for number, cell in enumerate(cells, start)) for start in (0, 1))
-
-
-def _starts_with_header(rows: list[Row], left: int, right: int) -> bool:
-    first, body = rows[0].cells, [row.cells for row in rows[1:]]
-    sides = [(first[column], [cells[column] for cells in body]) for column in (left, right)]
-    extras = [
-        (cell, [cells[column] for cells in body if column < len(cells) and cells[column]])
-        for column, cell in enumerate(first)
-        if column not in (left, right) and cell
-    ]
-
-    def heads_numbers(cell: str, below: list[str]) -> bool:
-        return bool(below) and _all_numbers(below) and _number(cell) is None and cell.lower() not in _NO_VALUE
-
-    recurs = any(name in below for name, below in sides)
-    for_header = (
-        _headed_sides(first) is not None
-        or (not first[0] and left == 1)
-        or any(heads_numbers(*extra) for extra in extras)
-        or all(heads_numbers(*side) for side in sides)
-    )
-    for_edge = (
-        recurs
-        or (not _counts_up(first) and any(_all_numbers([cell]) for cell, _ in extras))
-        or any(cell.startswith("{") for cell, _ in extras)
-        or (all(_is_code_like(*side) for side in sides) and (bool(body) or not for_header))
-    )
-    if for_header == for_edge or _may_give_sizes(first, body):
-        raise InputError(
-            f"line {rows[0].line}: {first[left][:40]!r}, {first[right][:40]!r} could be a header or an edge; "
-            "give --header or --no-header"
-        )
-    return for_header
-
-
-def _may_give_sizes(first: list[str], body: list[list[str]]) -> bool:
-    """Whether the first line reads 'VERTICES EDGES' or 'LEFT RIGHT EDGES' for the lines under it."""
-    if len(body) < 2 or first[-1] != str(len(body)):
-        return False
-    sizes, vertices = first[:-1], [cell for cells in body for cell in cells[:2]]
-    if not all(re.fullmatch(r"[0-9]{1,18}", cell) for cell in sizes + vertices):
-        return False
-    return max(map(int, vertices)) <= max(map(int, sizes), default=0)
-
-
-def _is_code_like(name: str, below: list[str]) -> bool:
-    """Whether `name` is a number, a letter or a numbered name, of the same pattern as some name below it."""
-
-    def pattern(text: str) -> str:
-        if len(text) == 1 and text.isalpha():
-            return "A" if text.isupper() else "a"
-        return re.sub(r"\d+", "0", text)
-
-    is_code = len(name) == 1 or any(letter.isdigit() for letter in name)
-    return is_code and (not below or pattern(name) in map(pattern, below))
+def _heads_names(heading: str) -> bool:
+    return heading.lower() in ("", "id", "name", "index", "unnamed: 0")
 
 
 def _weight_column(header: list[str], left: int, right: int, chosen: bool) -> int | None:
@@ -268,54 +225,56 @@ def _is_edge(row: Row, weight_column: int | None, layout: GraphLayout) -> bool:
 
 
 def _biadjacency(rows: list[Row], layout: GraphLayout) -> Reading:
-    first = rows[0]
-    header = _matrix_has_header(rows) if layout.header is None else layout.header
-    body = rows[header:]
-    names = [row.cells[0] for row in body]
-    no_corner = header and bool(body) and all(len(row.cells) == len(first.cells) + 1 for row in body)  # As R writes.
-    headings = [""] * no_corner + first.cells
-    named = (header and headings[0].lower() in _NAME_HEADINGS) or 2 * sum(map(_is_name, names)) > len(names)
+    corner, *top = rows[0].cells
+    header = True if layout.header is None and not corner and not _all_bits(top) else layout.header
+    if len(rows) == 1 and (header or (header is None and all(map(_is_name, top)))):
+        return Reading(Graph(np.zeros((0, len(top)), dtype=bool), (), tuple(top)), "a header with no rows")
+    grid = read_grid(sort_lines(rows)._replace(rows=rows, comments=[]), _Counts(), Layout(header=header))
+    if header is None and not grid.names and len(set(top)) == len(top) and not _all_bits(top):
+        raise InputError(f"line {rows[0].line} could hold names or entries; give --header or --no-header")
+    names, lines = grid.spelled(0), [row.line for row in grid.rows]
+    named = bool(grid.names and _heads_names(grid.names[0])) or bool(2 * grid.text[:, 0].sum() > len(names))
     # Numbers other than 0 and 1 in an unnamed first column may well be names.
     if not named and len(set(names)) == len(names) and not _all_bits(names) and _all_numbers(names):
         raise InputError(
-            f"line {body[0].line}: the first column could hold names or entries; "
+            f"line {lines[0]}: the first column could hold names or entries; "
             "give the matrix a header with an empty first cell, and a first column of names"
         )
-    check_shape(len(body), len(headings) - named)
-    adjacency = np.zeros((len(body), len(headings) - named), dtype=bool)
-    for entries, (number, cells) in zip(adjacency, body, strict=True):
-        if len(cells) != len(headings):
-            raise InputError(f"line {number} has {len(cells)} cells, but line {first.line} has {len(headings)}")
-        entries[:] = [_entry(cell, number) for cell in cells[named:]]
-    for name, line in (rows[-1].cells[0], rows[-1].line), (headings[-1], first.line):
-        if name.lower() in _TOTALS:
-            raise InputError(f"line {line}: {name!r} looks like a margin of totals; remove it, or rename the vertex")
-    left = _distinct(names, [row.line for row in body]) if named else numbered_names(len(body))
-    right = _distinct(headings[named:], [first.line] * adjacency.shape[1]) if header else ()
-    labels = [f"its header on line {first.line}"] * header + ["names in its first column"] * named
+    values = grid.values[:, named:]
+    for row, column in np.argwhere(~(values >= 0))[:1]:
+        raise InputError(f"{grid.cell(row, column + named)}, which is not 0 or a positive number")
+    left = _distinct(names, lines) if named else numbered_names(len(names))
+    right = _distinct(grid.names[named:], [grid.start] * values.shape[1]) if grid.names else None
+    right = right or numbered_names(values.shape[1])
+    margins = [_margin(values, left), _margin(values.T, right)] if layout.totals != "keep" else [[], []]
+    places = [f"line {lines[at]} ({left[at]!r:.40})" for at in margins[0]]
+    places += [f"line {lines[0]}, {grid.title(at + named)}" for at in margins[1]]
+    if places and not layout.totals:
+        raise InputError(
+            f"{places[0]} may hold totals; give --totals drop if it does, or --totals keep if it is a vertex"
+        )
+    left, right = (
+        tuple(np.delete(np.array(side, object), at)) for side, at in zip((left, right), margins, strict=True)
+    )
+    labels = [f"its header on line {grid.start}"] * bool(grid.names) + ["names in its first column"] * named
     how = f"a biadjacency matrix with {' and '.join(labels) or 'no names'}"
-    return Reading(Graph(adjacency, left, right or numbered_names(adjacency.shape[1])), how)
+    how += "".join(f", without the totals of {place}" for place in places)
+    return Reading(Graph(np.delete(np.delete(values, margins[0], 0), margins[1], 1) > 0, left, right), how)
 
 
-def _is_name(cell: str) -> bool:
-    return _number(cell) is None
-
-
-def _matrix_has_header(rows: list[Row]) -> bool:
-    cells = rows[0].cells
-    tail = cells[1:] or cells
-    if all(map(_is_name, tail)) or not (cells[0] or _all_bits(tail)):
-        return True
-    if not cells[0] or (_all_numbers(tail) and not _all_bits(tail) and len(set(tail)) == len(tail)):
-        raise InputError(f"line {rows[0].line} could hold names or entries; give --header or --no-header")
-    return False
-
-
-def _entry(cell: str, line: int) -> bool:
-    number = _number(cell)
-    if number is None or number < 0:
-        raise InputError(f"line {line}: {cell[:40]!r} is not 0 or a positive number")
-    return number > 0
+def _margin(values: Floats, names: tuple[str, ...]) -> list[int]:
+    """The row that is named as a total, or sums or counts the others, or alone holds more than 0 and 1."""
+    if not values.size:
+        return []
+    counted = np.isin(values, (0, 1), invert=True).sum(axis=1)
+    if len(values) > 2 and counted.max() == counted.sum() > 1:
+        return [int(counted.argmax())]
+    for at in (len(values) - 1, 0):
+        rest = np.delete(values, at, axis=0)
+        sums = any(suspicion.ends_in_sums(np.vstack([part, values[at]])) for part in (rest, rest > 0))
+        if suspicion.names_a_total(names[at]) or (sums and counted[at] and len(rest) > 1):
+            return [at]
+    return []
 
 
 def _distinct(names: list[str], lines: list[int]) -> tuple[str, ...]:

@@ -1,4 +1,5 @@
 import datetime
+import io
 
 import numpy as np
 import openpyxl
@@ -8,6 +9,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from wlra.errors import InputError
+from wlra.files.binary import load_array
 from wlra.files.instance import read_instance
 from wlra.files.layout import Layout
 from wlra.model.problem import Convention
@@ -301,3 +303,45 @@ def test_weights_may_be_a_typed_number_a_vector_or_one_column_of_the_file():
     assert_array_equal(problem(write("b.csv", "x,y,w\n7,2,3\n1,4,5\n"), weights_columns="w").W, [[3, 3], [5, 5]])
     with pytest.raises(InputError, match="cannot be paired"):
         problem(write("c.csv", "x,y,x_err\n7,2,3\n1,4,5\n"), sigma_columns="x_err")
+
+
+def test_a_time_stamp_is_no_weight():
+    lines, long = "1,1,5,881250949\n1,2,3,891717742\n2,1,4,878887116\n", Layout(long=True)
+    assert not read_instance(write("a.csv", "user,item,rating,timestamp\n" + lines), rank=1, layout=long).weighted
+    with pytest.raises(InputError, match="--ignore-columns 4"):
+        problem(write("u.data", lines), layout=long)
+
+
+def test_repeats_are_pooled_into_weighted_means():
+    path = write("a.csv", "row,col,value\na,x,1\na,x,2\na,x,6\na,y,4\na,y,NA\nb,x,NA\nb,y,5\n")
+    with pytest.raises(InputError, match="--repeats mean"):
+        problem(path)
+    found = problem(path, layout=Layout(repeats="mean"))
+    assert_array_equal(found.A, [[3, 4], [0, 5]])
+    assert_array_equal(found.W, np.sqrt([[3, 1], [0, 1]]))
+    found = problem(write("b.csv", "row,col,value,sigma\na,x,1,1\na,x,6,0.5\n"), layout=Layout(repeats="mean"))
+    assert_allclose([found.A[0, 0], found.W[0, 0] ** 2], [5, 5])
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["symmetric\n3 3\n1\n2\n3\n", "symmetric\n2 3\n1\n2\n3\n", "skew-symmetric\n2 2\n1\n2\n", "general\n2 2\n1\n"],
+)
+def test_a_matrix_market_array_of_the_wrong_size_is_refused(body):
+    with pytest.raises(InputError):
+        problem(write("a.mtx", f"%%MatrixMarket matrix array real {body}"))
+    whole = write("b.mtx", "%%MatrixMarket matrix array real symmetric\n% made by hand\n2 2\n1\n2\n3\n")
+    assert_array_equal(problem(whole).A, [[1, 2], [2, 3]])
+
+
+def test_the_one_array_beside_the_weights_holds_the_values():
+    scipy.io.savemat("a.mat", {"M": A, "W": W, "about": "tracks"})
+    found = problem("a.mat")
+    assert_array_equal([found.A, found.W], [A, W])
+
+
+def test_a_huge_header_is_not_read():
+    file = io.BytesIO(b"\x93NUMPY\x02\x00" + (10**6).to_bytes(4, "little") + b" " * 10**6)
+    with pytest.raises(ValueError, match="header"):
+        load_array(file)
+    assert file.tell() <= 10_000

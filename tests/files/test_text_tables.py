@@ -6,7 +6,8 @@ from numpy.testing import assert_array_equal
 
 from wlra.errors import InputError
 from wlra.files.layout import Layout
-from wlra.files.tables import read_rows, read_table
+from wlra.files.tables import read_lines, read_table
+from wlra.files.writing import csv_text
 
 NAN = np.nan
 CLEAN = "site,x,y,z\nalpha,1.5,2.25,3\nbeta,4,,6.75\ngamma,-7.25,1234.5,9\n"
@@ -248,4 +249,29 @@ def test_sparse_whole_ratings_are_questioned_but_counts_are_not(read):
 def test_rows_of_text_keep_their_line_numbers(tmp_path):
     path = tmp_path / "edges.tsv"
     path.write_text("# a graph\nfrom\tto\n\nAnn Lee\tE1\n#7\tE2\n")
-    assert read_rows(path) == [(2, ["from", "to"]), (4, ["Ann Lee", "E1"]), (5, ["#7", "E2"])]
+    assert read_lines(path, Layout()).rows == [(2, ["from", "to"]), (4, ["Ann Lee", "E1"]), (5, ["#7", "E2"])]
+
+
+@pytest.mark.parametrize("units", [",mg,kg,m", "units,-,-,%", "(name),(mg/l),[1/s],-", ",mg,,"])
+@pytest.mark.parametrize("corner", ["site", ""])
+def test_a_row_of_units_is_skipped_and_named(read, corner, units):
+    table = read(CLEAN.replace("site", corner).replace("\n", f"\n{units}\n", 1))
+    assert_array_equal(table.dense(), VALUES)
+    assert table.column_labels == ("x", "y", "z") and "skipped the units on line 2" in table.notes
+
+
+def test_a_last_row_of_sums_is_questioned_under_any_name(read):
+    with pytest.raises(InputError, match="--skip-lines 5"):
+        read(",a,b\np,7,1\nq,1,2\nr,2,2\nall sites,10,5\n")
+
+
+@pytest.mark.parametrize("label", ["x;=1+1", "=a", "a;b", "a|b", "a\tb", "-x", 'a"b', "'=a"])
+def test_written_labels_read_back(read, label):
+    rows, columns = (f"{label}p", f"{label}q", f"{label}r"), (label, "y", "z")
+    table = read(csv_text(np.array(VALUES), rows, columns))
+    assert_array_equal(table.dense(), VALUES)
+    assert table.labels == (rows, columns)
+
+
+def test_a_semicolon_in_bare_labels_is_no_delimiter(read):
+    assert read(",a,b\nx;=1+1,7,2\ny;z,1,3\n").row_labels == ("x;=1+1", "y;z")

@@ -28,6 +28,8 @@ SAME_GRAPH = [
     '"#a" x\n"#a" y\nb y\nb z\n',
     "\xe9 x\ne\u0301 y\nb y\nb z\n",
     "1,1,0\n0,1,1\n",
+    "Visits\n,p,q,r\na,1,1,0\nb,0,1,1\n",
+    "Visits\nfrom,to\na,x\na,y\nb,y\nb,z\n",
     "1.0e+00 1.0e+00 0.0e+00\n0 1 1\n",
     "x,y,z\n1,1,0\n0,1,1\n",
     "a,1,1,0\nb,0,1,1\n",
@@ -163,3 +165,23 @@ def test_damaged_files_give_a_graph_or_a_clear_error(read):
 def test_the_davis_example():
     graph = read_graph(Path(__file__).parents[2] / "examples" / "davis.edges.tsv").graph
     assert (graph.adjacency.shape, graph.edges, largest_biclique(graph).biclique.edges) == ((18, 14), 89, 20)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",w,x,y,z\na,1,1,1,0\nb,1,1,1,0\nc,1,1,1,1\nall plants,3,3,3,1\n",
+        ",w,x,y,z\nvisitors,3,3,3,1\na,1,1,1,0\nb,1,1,1,0\nc,1,1,1,1\n",
+        ",w,x,y,z,n\na,1,1,1,0,3\nb,1,1,1,0,3\nc,1,1,1,1,4\n",
+        ",w,x,y,z,n\na,1,1,1,0,3\nb,1,1,1,0,3\nc,1,1,1,1,4\nall,3,3,3,1,10\n",
+        ",w,x,y,z\na,1,1,1,0\nb,1,1,1,0\nc,1,1,1,1\npercent,100,100,100,33\n",
+        ",w,x,y,z\na,5,1,2,0\nb,1,7,1,0\nc,1,2,1,4\nall,7,10,4,4\n",
+        ",w,x,y,z\na,5,1,2,0\nb,1,7,1,0\nc,1,2,1,4\ndegree,3,3,3,1\n",
+        "w,x,y,z\n1,1,1,0\n1,1,1,0\n1,1,1,1\n3,3,3,1\n",
+    ],
+)
+def test_a_margin_of_totals_is_no_vertex(read, text):
+    with pytest.raises(InputError, match=r"line [0-9].*--totals"):
+        read(text, form="matrix")
+    assert read(text, form="matrix", totals="drop").adjacency.tolist() == [[1, 1, 1, 0], [1, 1, 1, 0], [1, 1, 1, 1]]
+    assert read(text, form="matrix", totals="keep").edges > 10

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 
 from wlra.errors import InputError
-from wlra.files.distances import read_pairs, symmetric
+from wlra.files.distances import read_distances, read_pairs, symmetric
 from wlra.files.layout import Layout
 from wlra.tasks.points import locate
 
@@ -107,6 +107,12 @@ def test_bad_tables_name_the_entry(D, sigma, message):
         "a,b,c,d\n3\n4,5\n6,7,9",
         "a,b,c,d\n0,3,4,6\n3,0,5,7\n4,5,0,9\n6,7,9,0",
         "3\n4 5\n6 7 9",
+        "    4\na\nb   3\nc   4 5\nd   6 7 9",
+        "4\na\t\nb\t3\nc\t4\t5\nd\t6\t7\t9",
+        "4\na 0\nb 3 0\nc 4 5 0\nd 6 7 9 0",
+        "4\na 3 4 6\nb 5 7\nc 9\nd",
+        "4\na 0 3 4 6\nb 3 0 5 7\nc 4 5 0 9\nd 6 7 9 0",
+        "4\na 0 3 4\n 6\nb 3 0 5\n 7\nc 4 5 0\n 9\nd 6 7 9\n 0",
         "0;3;4;6\n0;5;7\n0;9\n0",
         "0,,,\n3,0,,\n4,5,0,\n6,7,9,0",
         "0,3,4,6\n,0,5,7\n,,0,9\n,,,0",
@@ -126,6 +132,7 @@ def test_every_way_of_writing_a_table_reads_the_same(text, tmp_path):
         ("b 3\nc 4 5\nd 6 7 9", "first point has no name"),
         ("a 0\nb x 0\nc 4 5 0", "line 2 holds 'x'"),
         ("a 0\na 3 0\nc 4 5 0", "'a' is used for two"),
+        ("5\na\nb 3\nc 4 5", "counts 5 points, but 3"),
         ("1\n2 30\n3 40 50", "--row-names"),
         (",a,B,c\na,0,3,4\nb,3,0,5\nc,4,5,0", "'b' has no column"),
         (",b,a,c\na,0\nb,3,0\nc,4,5,0", "in the order"),
@@ -135,3 +142,13 @@ def test_unclear_files_are_refused(text, message, tmp_path):
     (path := tmp_path / "table.txt").write_text(text)
     with pytest.raises(InputError, match=message):
         symmetric(read_pairs(path, Layout()), "distance")
+
+
+def test_rounding_to_single_precision_is_no_asymmetry():
+    D = distances_of(np.random.default_rng(0).random((6, 2))).astype(np.float32)
+    assert locate(D + np.triu(np.full(D.shape, 1e-6, np.float32), 1), dim=2).rms_error < 1e-5
+
+
+def test_a_list_of_pairs_brings_its_error_bars(tmp_path):
+    (path := tmp_path / "pairs.csv").write_text("row,col,value,weight\na,b,3,2\na,c,4,4\n")
+    assert read_distances(path, None, Layout())[1].dense().tolist() == [[0.5, 0.25]]

@@ -28,12 +28,13 @@ WEIGHT_ARRAYS = {"W": Convention.WEIGHTS} | {convention.value: convention for co
 _WEIGHT_LIKE = re.compile(
     r"(?i)(.*_)?(w|wts?|weights?|mask|sig|sigmas?|sd|std|err|errs|errors?|unc|uncertaint(y|ies)|i?var|variances?)"
 )
-_INSTANCE_ARRAYS = ("A", "k", *WEIGHT_ARRAYS)
+_NOT_NUMBERS = ("cell", "struct", "object", "char", "function", "opaque")
+_MAX_HEADER_BYTES = 10_000
 
 
 def read_npy(path: Path, layout: Layout, role: str) -> Contents:
     with path.open("rb") as file:
-        return Contents(_table(load_array(file), role))
+        return Contents(_table(load_array(file), role, layout))
 
 
 def read_npz(path: Path, layout: Layout, role: str) -> Contents:
@@ -48,11 +49,10 @@ def read_npz(path: Path, layout: Layout, role: str) -> Contents:
             return _named_contents(names, load, layout, role)
         limits.check_shape(tuple(load("shape").tolist()), entries=0)
         for name in names:
-            with archive.open(f"{name}.npy") as file:
-                _check_claim(file)
+            load(name)  # Checks its size.
     from scipy.sparse import load_npz
 
-    return Contents(_table(load_npz(path), role))
+    return Contents(_table(load_npz(path), role, layout))
 
 
 def read_mat(path: Path, layout: Layout, role: str) -> Contents:
@@ -60,36 +60,30 @@ def read_mat(path: Path, layout: Layout, role: str) -> Contents:
 
     if matlab.matfile_version(str(path))[0] == 2:
         raise InputError("this is a version 7.3 file; save it again with save(..., '-v7')")
-    claims = {name: (shape, kind) for name, shape, kind in whosmat(path)}
-
+    claims = {name: (shape, kind) for name, shape, kind in whosmat(path) if kind not in _NOT_NUMBERS}
     small = [name for name, (shape, _) in claims.items() if math.prod(shape) <= MAX_DENSE_CELLS]
     tried: set[str] = set()
 
     def load(name: str) -> Any:
         shape, kind = claims[name]
-        if kind in ("cell", "struct", "object", "char", "function", "opaque"):
-            raise InputError(f"{name} is a {kind} array, not a matrix of numbers")
         limits.check_shape(shape, 0 if kind == "sparse" else None)
-        if name not in tried:
-            tried.update(_try_mat(path, [name, *(other for other in small if other in _INSTANCE_ARRAYS)]))
+        if name not in tried:  # scipy trusts a file's type codes and crashes on a damaged one, so a child reads first.
+            tried.update(names := [name, *(other for other in small if other in ("k", *WEIGHT_ARRAYS))])
+            trial = "import sys, scipy.io; scipy.io.loadmat(sys.argv[1], variable_names=sys.argv[2:])"
+            if subprocess.run([sys.executable, "-P", "-c", trial, str(path), *names], capture_output=True).returncode:
+                raise ValueError(f"{name} is damaged or cut short")
         return loadmat(path, variable_names=[name])[name]
 
     return _named_contents(list(claims), load, layout, role)
 
 
-def _try_mat(path: Path, names: list[str]) -> list[str]:
-    """scipy trusts a file's type codes and crashes on a damaged one, so a child process reads it first."""
-    trial = "import sys, scipy.io; scipy.io.loadmat(sys.argv[1], variable_names=sys.argv[2:])"
-    if subprocess.run([sys.executable, "-P", "-c", trial, str(path), *names], capture_output=True).returncode:
-        raise InputError(f"this is not a readable .mat file ({names[0]} is damaged or cut short)")
-    return names
-
-
 def read_matrix_market(path: Path, layout: Layout, role: str) -> Contents:
     from scipy.io import mminfo, mmread
 
-    m, n, entries, form, field, _ = mminfo(path)
+    m, n, entries, form, field, symmetry = mminfo(path)
     limits.check_shape((m, n), entries if form == "coordinate" else None)
+    if symmetry != "general" and m != n:
+        raise InputError(f"a {symmetry} matrix must be square, but this one is {m} x {n}")
     content = path.read_bytes() + b"\n"
     # scipy reads '1,5' or '1.5x' as far as it can and drops the rest, so each line's form is checked first.
     value = rb"[+-]?\d+" if "integer" in field else rb"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|nan|inf)"
@@ -103,64 +97,76 @@ def read_matrix_market(path: Path, layout: Layout, role: str) -> Contents:
     if match and match.end() < len(content):
         line = content.count(b"\n", 0, match.end()) + 1
         raise InputError(f"line {line} is not an entry of a Matrix Market '{form} {field}' file")
-    return Contents(_table(mmread(io.BytesIO(content)), role))
+    if form == "array" and symmetry != "general":  # scipy would fill a short one with zeros.
+        listed = sum(1 for _ in re.finditer(rb"(?m)^[ \t]*[^%\s]", content)) - 1
+        if listed != (needed := n * (n - 1 if symmetry == "skew-symmetric" else n + 1) // 2):
+            raise InputError(f"it lists {listed:,} numbers, but a {symmetry} {n} x {n} array has {needed:,}")
+    return Contents(_table(mmread(io.BytesIO(content)), role, layout))
+
+
+READERS = {".npy": read_npy, ".npz": read_npz, ".mat": read_mat, ".mtx": read_matrix_market, ".mm": read_matrix_market}
 
 
 def load_array(file: IO[bytes]) -> np.ndarray:
-    _check_claim(file)
-    file.seek(0)
-    return np.lib.format.read_array(file, allow_pickle=False)
-
-
-def _check_claim(file: IO[bytes]) -> None:
     npy = np.lib.format
-    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, _, dtype = read_header(file)
+    start = io.BytesIO(file.read(_MAX_HEADER_BYTES))  # numpy would read a header of any length before refusing it.
+    read_header = npy.read_array_header_1_0 if npy.read_magic(start) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(start)
     if dtype.hasobject:
         raise InputError("it holds Python objects, which are not safe to load; save an array of numbers")
     limits.check_at_most(math.prod(shape), MAX_DENSE_CELLS, "cells")
     limits.check_at_most(math.prod(shape) * dtype.itemsize, 16 * MAX_DENSE_CELLS, "bytes in one array")
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False)
 
 
-def _table(array: Any, role: str) -> Table:
+def _table(array: Any, role: str, layout: Layout) -> Table:
     shape = array.shape if role == "A" else (*array.shape, 1, 1)[: max(2, array.ndim)]
     limits.check_shape(shape, getattr(array, "nnz", None))
     if hasattr(array, "check_format"):
         array.check_format(full_check=True)
-    return as_table(array, role)
+    table = as_table(array, role)
+    if markers := list(marked_numbers(layout.missing)):
+        with np.errstate(over="ignore"):  # A marker was rounded as the cells were, when the array was saved.
+            stored = np.array(markers, dtype=array.dtype if array.dtype.kind == "f" else float)
+        cells = table.cells.values if isinstance(table.cells, Entries) else table.cells
+        cells[np.isin(cells, stored)] = np.nan
+    return table
 
 
 def _named_contents(names: list[str], load: Callable[[str], Any], layout: Layout, role: str) -> Contents:
-    """A with its W and k; or the one array that the user, or the role, picks."""
-    weight_names = [name for name in names if name in WEIGHT_ARRAYS]
-    if layout.sheet is None and role == "A" and "A" in names:
-        if len(weight_names) > 1:
-            raise InputError(f"it holds both {' and '.join(weight_names)}; keep only one")
-        if "format_version" in names and load("format_version").ravel().tolist() != [VERSION]:
-            raise InputError(f"its format_version is {load('format_version')!s:.20}; this wlra reads {VERSION}")
-        table = _table(load("A"), "A")
-        rows, columns = (
-            _labels(load(name), name, count) if name in names else None
-            for name, count in zip(_LABELS, table.shape, strict=True)
-        )
-        table = replace(table, row_labels=rows, column_labels=columns)
-        known = ("A", "k", "format_version", "origin", *_LABELS, *weight_names)
-        if unused := [name for name in names if name not in known]:
-            if not weight_names and (suspects := list(filter(_WEIGHT_LIKE.fullmatch, unused))):
-                raise InputError(
-                    f"the array {suspects[0]!r} may hold weights; name it W, sigma or inverse_variance, "
-                    "or give --sheet A to read the values alone"
-                )
-            table = replace(table, notes=(f"did not use the array {abridged(unused)}",))
-        contents = Contents(table, rank=_rank(load("k")) if "k" in names else None)
-        for name in weight_names:
-            contents = replace(contents, given=_table(load(name), WEIGHT_ARRAYS[name]), convention=WEIGHT_ARRAYS[name])
-        return contents
-    fitting = [name for name in weight_names if WEIGHT_ARRAYS[name] == role]
-    picked = [name for name in names if name == layout.sheet] if layout.sheet else fitting or names
+    """The values with their W and k; or the one array that the user, or the role, picks."""
+    weights = [name for name in names if name in WEIGHT_ARRAYS]
+    others = [name for name in names if name not in ("k", "format_version", "origin", *_LABELS, *weights)]
+    picked = ["A"] if "A" in names else others or names
+    if layout.sheet:
+        picked = [name for name in names if name == layout.sheet]
+    elif role != "A":
+        picked = [name for name in weights if WEIGHT_ARRAYS[name] == role] or names
     if len(picked) != 1:
         raise InputError(f"the arrays are {abridged(names) or 'absent'}; name the table A, or choose one with --sheet")
-    return Contents(_table(load(picked[0]), role))
+    if "format_version" in names and load("format_version").ravel().tolist() != [VERSION]:
+        raise InputError(f"its format_version is {load('format_version')!s:.20}; this wlra reads {VERSION}")
+    table, unused = _table(load(picked[0]), role, layout), [name for name in others if name not in picked]
+    if layout.sheet or role != "A" or picked == weights:
+        return Contents(table)
+    if len(weights) > 1:
+        raise InputError(f"it holds both {' and '.join(weights)}; keep only one")
+    if not weights and (suspects := list(filter(_WEIGHT_LIKE.fullmatch, unused))):
+        raise InputError(
+            f"the array {suspects[0]!r} may hold weights; name it W, sigma or inverse_variance, "
+            "or give --sheet A to read the values alone"
+        )
+    rows, columns = (
+        _labels(load(name), name, count) if name in names else None
+        for name, count in zip(_LABELS, table.shape, strict=True)
+    )
+    notes = [f"values from the array {picked[0]}"] * (picked != ["A"] and len(names) > 1)
+    notes += [f"did not use the array {abridged(unused)}"] * bool(unused)
+    table = replace(table, row_labels=rows, column_labels=columns, notes=tuple(notes))
+    convention = WEIGHT_ARRAYS[weights[0] if weights else "W"]
+    given = _table(load(weights[0]), convention, Layout()) if weights else None
+    return Contents(table, given, convention, _rank(load("k")) if "k" in names else None)
 
 
 def _labels(stored: np.ndarray, name: str, count: int) -> Labels:
@@ -176,11 +182,8 @@ def _rank(stored: np.ndarray) -> int:
 
 
 def narrowed(contents: Contents, layout: Layout, beside: Beside | None, like: Contents | None) -> Contents:
-    """Apply --missing and the options that choose columns, which go by position unless the file has labels."""
+    """Apply the options that choose columns, which go by position unless the file has labels."""
     table, given, width = contents.table, contents.given, contents.table.shape[1]
-    if markers := list(marked_numbers(layout.missing)):
-        cells = table.cells.values if isinstance(table.cells, Entries) else table.cells
-        cells[np.isin(cells, markers)] = np.nan
     values, weights = ([], []) if like else choose_columns(table.column_labels, width, range(width), layout, beside)
     if like:
         values = list(like.used if like.width == width else range(width))

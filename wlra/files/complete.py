@@ -8,7 +8,8 @@ from scipy.sparse import coo_array
 
 from wlra.errors import InputError
 from wlra.files.layout import Layout
-from wlra.files.tables import read_contents, read_table
+from wlra.files.markers import question_markers
+from wlra.files.tables import naming, read_contents, read_table
 from wlra.model.arrays import Floats
 from wlra.model.table import Entries, Labels
 
@@ -28,6 +29,9 @@ def read_complete(path: Path, layout: Layout, row_weights: Path | None, column_w
     if contents.given:
         raise InputError(f"{path} holds a weight for each cell, which --method sparse cannot use; leave --method out")
     table, A = contents.table, contents.table.cells
+    if contents.source:
+        with naming(path):
+            question_markers(contents, table.observed(), layout)
     if isinstance(A, Entries):
         if len(A.values) < table.shape[0] * table.shape[1] and layout.absent != "zero":
             raise InputError(
@@ -47,7 +51,7 @@ def read_complete(path: Path, layout: Layout, row_weights: Path | None, column_w
 
 def _read_weights(path: Path, wanted: Labels, layout: Layout) -> Floats:
     """One row or one column of numbers, matched by name if both it and the matrix have names."""
-    table = read_table(path, Layout(encoding=layout.encoding, decimal=layout.decimal))
+    table = read_table(path, Layout(encoding=layout.encoding, decimal=layout.decimal, missing=("NA",)))
     if 1 not in table.shape:
         raise InputError(f"{path}: expected one row or column of weights, not {table.shape[0]} x {table.shape[1]}")
     weights, labels = table.dense().ravel(), table.row_labels if table.shape[1] == 1 else table.column_labels

@@ -7,15 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from wlra.errors import CellError, InputError
-from wlra.files.layout import Layout
-from wlra.files.rows import Lines, Row, sort_lines, text_lines
-from wlra.files.spelling import Spelling
-from wlra.files.tables import naming, read_rows, read_table
+from wlra.files import binary
+from wlra.files.layout import Contents, Layout, Lines, Row
+from wlra.files.markers import question_markers
+from wlra.files.spelling import Spelling, plain_number
+from wlra.files.tables import naming, read_contents, read_lines, text_contents
+from wlra.files.writing import from_text
 from wlra.model.arrays import Floats
-from wlra.model.table import Labels, Table
+from wlra.model.problem import Convention
+from wlra.model.table import Entries, Labels, Table
 
 MAX_POINTS = 1500
-_TEXT_OR_SHEET = ("", ".csv", ".tsv", ".txt", ".dat", ".dist", ".phy", ".xlsx", ".xlsm")
 
 
 def pair_name(labels: Labels, i: int, j: int) -> str:
@@ -41,11 +43,14 @@ def symmetric(table: Table, role: str, order: Labels = None) -> tuple[Floats, La
     def entry(i: int, j: int) -> str:
         return f"{pair_name(labels, i, j)} is {values[i, j]:.12g}"
 
-    for i, j in np.argwhere((values < 0) | np.isinf(values))[:1]:
+    # Distances that were computed in single precision differ by their rounding.
+    usual = np.median(values[(values > 0) & np.isfinite(values)]) if ((values > 0) & np.isfinite(values)).any() else 0
+    for i, j in np.argwhere((values < -1e-6 * usual * np.eye(n)) | np.isinf(values))[:1]:
         raise CellError(f"the {role} at {entry(i, j)}: it must be finite and not negative", role)
-    for i, j in np.argwhere(np.abs(values - values.T) > 1e-9 * np.fmax(values, values.T))[:1]:
+    high, low = np.fmax(values, values.T), np.fmin(values, values.T)
+    for i, j in np.argwhere(high - low > 2e-5 * (high + usual))[:1]:
         raise CellError(f"the table is not symmetric: {entry(i, j)}, but {entry(j, i)}", role)
-    return np.fmax(values, values.T), labels
+    return np.maximum(low + (high - low) / 2, 0), labels
 
 
 def _point_names(table: Table, role: str) -> Labels:
@@ -73,17 +78,62 @@ def _point_names(table: Table, role: str) -> Labels:
     return tuple(dict.fromkeys(columns + rows if columns[0] in only_columns else rows + columns))
 
 
-def read_pairs(path: Path, layout: Layout, points: int | None = None) -> Table:
-    """Any table that `wlra solve` reads, or a triangle whose lines differ in length.
+def read_distances(path: Path, sigma: Path | None, layout: Layout) -> tuple[Table, Table | float | None]:
+    """The distances and their error bars, which are in a second file, or one number, or beside them in long form."""
+    contents = _read(path, layout)
+    if sigma and not sigma.exists() and (number := plain_number(str(sigma))) is not None:
+        return contents.table, number
+    if sigma:
+        return contents.table, _read(sigma, layout, len(symmetric(contents.table, "distance")[0])).table
+    if not contents.given:
+        return contents.table, None
+    power = {Convention.WEIGHTS: -1, Convention.SIGMA: 1, Convention.INVERSE_VARIANCE: -0.5}[contents.convention]
+    rows, columns, given = contents.given.observed()
+    with np.errstate(all="ignore"):
+        return contents.table, replace(contents.given, cells=Entries(rows, columns, given**power))
 
-    `points` is their number, if known: it tells whether a triangle of error bars has a diagonal.
-    """
-    if path.suffix.lower() in _TEXT_OR_SHEET and not layout.long:
-        workbook = sort_lines(read_rows(path, layout)) if path.suffix.lower() in (".xlsx", ".xlsm") else None
+
+def read_pairs(path: Path, layout: Layout) -> Table:
+    """Any table that `wlra solve` reads, a triangle whose lines differ in length, or a PHYLIP file."""
+    return _read(path, layout).table
+
+
+def _read(path: Path, layout: Layout, points: int | None = None) -> Contents:
+    """`points` is their number, if known: it tells whether a triangle of error bars has a diagonal."""
+    contents = None
+    if path.suffix.lower() not in binary.READERS and not layout.long:
         with naming(path):
-            if triangle := _triangle(workbook or text_lines(path, layout), layout, points):
-                return triangle
-    return read_table(path, layout)
+            lines, own = _without_count(read_lines(path, layout), layout)
+            triangle = _triangle(lines, own, points)
+            contents = Contents(triangle) if triangle else text_contents(lines, own) if own != layout else None
+    contents = contents or read_contents(path, layout)
+    with naming(path):
+        if not points:
+            question_markers(contents, contents.table.observed(), layout)
+    return contents
+
+
+def _without_count(lines: Lines, layout: Layout) -> tuple[Lines, Layout]:
+    """PHYLIP has the number of points on line 1, then each point's name and distances, which may run over lines."""
+    first = "".join(lines.rows[0].cells) if len(lines.rows) > 2 else ""
+    if not (first.isdecimal() and first == lines.rows[0].cells[0] and len(first) < 10):
+        return lines, layout
+    rows: list[Row] = []
+    number = Spelling(lines, layout).number
+    for line, cells in lines.rows[1:]:
+        words = [cells[0], *" ".join(cells[1:]).split()]
+        start = next((at for at, word in enumerate(words) if number(word) is not None), len(words))
+        if not start and rows and len(lines.rows) > int(first) + 1:
+            rows[-1].cells.extend(words)
+        else:
+            start = start if start and len(" ".join(words[:start])) <= 10 else 1
+            rows.append(Row(line, [" ".join(words[:start]), *words[start:]]))
+    if number(rows[0].cells[0]) is not None and (len(rows) != int(first) or len(lines.rows[1].cells) == 2):
+        return lines, layout  # The first line is the tip of a triangle.
+    if len(rows) != int(first):
+        raise InputError(f"line {lines.rows[0].line} counts {first} points, but {len(rows)} follow")
+    own = replace(layout, header=False, row_names=True, long=False, columns=f"2..{len(rows) + 1}")
+    return lines._replace(rows=rows, width=len(rows) + 1), own
 
 
 def _triangle(text: Lines, layout: Layout, points: int | None) -> Table | None:
@@ -146,4 +196,4 @@ def _stairs(
         if len(labels) != n or len(known) < n - 1 or known != labels[: len(known)]:
             raise InputError(f"the header of a triangle must name its {n} points, in the order of the lines")
     table = Table.of(values if lower else values[::-1, ::-1])
-    return replace(table, row_labels=tuple(labels if lower else labels[::-1])) if labels else table
+    return replace(table, row_labels=tuple(map(from_text, labels if lower else labels[::-1]))) if labels else table

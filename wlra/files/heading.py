@@ -2,35 +2,29 @@
 
 import math
 import re
-from typing import NamedTuple
 
 import numpy as np
 
 from wlra.errors import InputError
 from wlra.files import suspicion
-from wlra.files.layout import Contents, Layout
-from wlra.files.rows import Lines, Row
+from wlra.files.grid import Grid
+from wlra.files.layout import Contents, Layout, Lines, Row
 from wlra.files.selection import abridged
-from wlra.files.spelling import Spelling
+from wlra.files.spelling import MISSING, Spelling, plain_number
+from wlra.files.writing import from_text
 
 _MOST_TITLE_ROWS = 30
 _SAMPLE_CELLS = 100_000
 
 
-class Body(NamedTuple):
-    names: list[str] | None
-    rows: list[Row]
-    """All of one width."""
-    start: int
-    """Empty rows above this line belong to the titles."""
-    notes: list[str]
-
-
-def split_heading(lines: Lines, spelling: Spelling, layout: Layout, like: Contents | None) -> Body:
+def read_grid(lines: Lines, spelling: Spelling, layout: Layout, like: Contents | None = None) -> Grid:
     """`like` is the table of values, when this is its table of weights."""
-    count = _count_titles(lines, spelling)
+    if not lines.rows:
+        raise InputError("the file holds only comments" if lines.comments else "the file is empty")
+    count = count_titles(lines, spelling)
     titles, (first, *rest) = lines.rows[:count], lines.rows[count:]
-    notes = [f"skipped the title on line {abridged([row.line for row in titles])}"] if titles else []
+    notes = [f"sheet {lines.sheet!r}"] if lines.sheet else []
+    notes += [f"skipped the title on line {abridged([row.line for row in titles])}"] if titles else []
     width = lines.width
     for row in rest:
         _check_width(row, width)
@@ -49,14 +43,27 @@ def split_heading(lines: Lines, spelling: Spelling, layout: Layout, like: Conten
     if not has_header:
         _check_width(first, width)
         rest.insert(0, first)
+    if header and len(rest) > 1 and _holds_units(rest[0], rest[1], spelling):
+        notes.append(f"skipped the units on line {rest.pop(0).line}")
     if not rest:
         raise InputError(f"there are no rows of data under the header on line {first.line}")
     if has_header and layout.header is None:
         _question_header(first, rest, spelling)
-    if header is None:
-        return Body(None, rest, first.line if titles else 0, notes)
-    notes.append(f"column names from line {header.line}")
-    return Body(_names(header, rest, spelling), rest, header.line, notes)
+    notes += [f"column names from line {header.line}"] if header else []
+    names, start = (_names(header, rest, spelling), header.line) if header else (None, first.line * bool(titles))
+    return Grid(
+        lines, spelling.decimal, names and [*map(from_text, names)], rest, *spelling.parse(rest, width), start, notes
+    )
+
+
+def _holds_units(row: Row, below: Row, spelling: Spelling) -> bool:
+    """A row with no number that is called 'units', or is in brackets, or lacks the name that the next row has."""
+    first, filled = row.cells[0], [cell for cell in row.cells[1:] if cell]
+    if any(re.match(r"\W*\d(?!/)", cell) or suspicion.is_censored(cell) for cell in filled):
+        return False
+    nameless = not first and spelling.number(below.cells[0]) is None
+    bracketed = set(filled) - {"-"} and all(re.fullmatch(r"[(\[].*[)\]]|-", cell) for cell in filled)
+    return bool(re.fullmatch(r"(?i)\W*units?\W*", first) or nameless or (bracketed and not plain_number(first)))
 
 
 def _check_width(row: Row, width: int) -> None:
@@ -67,7 +74,7 @@ def _check_width(row: Row, width: int) -> None:
         )
 
 
-def _count_titles(lines: Lines, spelling: Spelling) -> int:
+def count_titles(lines: Lines, spelling: Spelling) -> int:
     top, width = lines.rows[:_MOST_TITLE_ROWS], lines.width
     filled = [[cell for cell in row.cells if cell] for row in top]
     numbers = [[spelling.number(cell) for cell in cells] for cells in filled]
@@ -76,6 +83,13 @@ def _count_titles(lines: Lines, spelling: Spelling) -> int:
     def is_title(at: int) -> bool:
         cells, size = top[at].cells, len(filled[at])
         if numbers[at][0] is not None or (len(cells) == width and not wordy[at]):
+            return False
+        if (
+            size >= width - 1 > 1
+            and at + 2 < len(top)
+            and wordy[at + 1]
+            and _holds_units(top[at + 1], top[at + 2], spelling)
+        ):
             return False
         if cells[0] and wordy[at] and (size == 1 < width - 1 or (size == 1 < len(cells)) or 2 * size < width - 1):
             return True
@@ -111,11 +125,11 @@ def _is_header(first: Row, rest: list[Row], width: int, spelling: Spelling, like
     if not rest:
         return not is_number.any() and bool(is_text.any())
     sample = rest[: max(20, _SAMPLE_CELLS // width)]
-    below = spelling.parse(sample, width)
+    values, text = spelling.parse(sample, width)
     if len(first.cells) != width:
-        without_corner = len(first.cells) == width - 1 and is_number.all() and below.text[:, 0].all()
+        without_corner = len(first.cells) == width - 1 and is_number.all() and text[:, 0].all()
         return bool(without_corner or not is_number.any())
-    numeric = ~below.text.any(axis=0) | (np.isfinite(below.values).sum(axis=0) > below.text.sum(axis=0))
+    numeric = ~text.any(axis=0) | (np.isfinite(values).sum(axis=0) > text.sum(axis=0))
     if not (is_number & numeric).any():
         return bool((is_text & numeric).any() or (is_text.any() and not numeric.any()))
     known = like.table.column_labels if like else None
@@ -134,17 +148,17 @@ def _is_header(first: Row, rest: list[Row], width: int, spelling: Spelling, like
         )
     if like and like.table.shape[0] == len(rest) + 1 and set(known or ()).isdisjoint(first.cells):
         return False
-    if not corner and _count_from_zero(first.cells[1:]) and _count_from_zero(labels):  # As pandas writes them.
-        return True
+    if not corner and all(len(side) > 1 and suspicion.counts_up(side, [0]) for side in (first.cells[1:], labels)):
+        return True  # As pandas writes them.
     numbered = not corner and (
-        suspicion.stands_apart(below.values[:, 0], labels, below.values[:, 1:].T) or _labels_both_sides(first, sample)
+        suspicion.stands_apart(values[:, 0], labels, values[:, 1:].T) or _labels_both_sides(first, sample)
     )
     numeric[0] &= bool(corner)
-    numeric &= is_number | np.isfinite(below.values).any(axis=0)
+    numeric &= is_number | np.isfinite(values).any(axis=0)
     line = np.array(numbers, dtype=float)[numeric]
     spelled = [cell for cell, used in zip(first.cells, numeric, strict=True) if used]
-    apart = suspicion.stands_apart(line, spelled, below.values[:, numeric])
-    if apart and below.text[:, 0].all() and suspicion.are_years(line) and (np.diff(line) > 0).all():
+    apart = suspicion.stands_apart(line, spelled, values[:, numeric])
+    if apart and text[:, 0].all() and suspicion.are_years(line) and (np.diff(line) > 0).all():
         return True
     if apart or numbered or (is_text[0] and _heads_its_column(corner, labels)):
         raise InputError(
@@ -154,16 +168,12 @@ def _is_header(first: Row, rest: list[Row], width: int, spelling: Spelling, like
     return False
 
 
-def _count_from_zero(cells: list[str]) -> bool:
-    return len(cells) > 1 and cells == [str(index) for index in range(len(cells))]
-
-
 def _labels_both_sides(first: Row, rest: list[Row]) -> bool:
     """The same names across and down, as around a table of distances. A symmetric table may lack its diagonal."""
     across, down = first.cells[1:], [row.cells[0] for row in rest]
     if len(across) < 2 or len(set(across)) < len(across) or across[: len(down)] != down[: len(across)]:
         return False
-    return len(down) > 1 and (bool(rest[0].cells[1]) or _count_from_zero(["0", *across]))
+    return len(down) > 1 and (bool(rest[0].cells[1]) or suspicion.counts_up(across, [1]))
 
 
 def _question_header(header: Row, rest: list[Row], spelling: Spelling) -> None:
@@ -177,14 +187,14 @@ def _question_header(header: Row, rest: list[Row], spelling: Spelling) -> None:
     if len(rest) < 3 or len(header.cells) != len(second) or any(spelling.number(cell) is None for cell in second[1:]):
         return
     sample = rest[1 : max(20, _SAMPLE_CELLS // len(second))]
-    below = spelling.parse(sample, len(second))
-    line = spelling.parse(rest[:1], len(second)).values[0]
+    values, text = spelling.parse(sample, len(second))
+    line = spelling.parse(rest[:1], len(second))[0][0]
     # Grouped columns repeat their group's name, or leave it blank as merged cells do.
     grouped = len(set(names)) < len(names) or ("" in names[:-1] and any(names))
-    named = not header.cells[0] or below.text[:, 0].all()
+    named = not header.cells[0] or text[:, 0].all()
     unnamed = named and not second[0] and all(row.cells[0] for row in sample) and np.isfinite(line).any()
     whole = np.isfinite(line[1:]).all() and (line[1:] == np.round(line[1:])).all()
-    if unnamed or (grouped and whole and suspicion.mostly_fractions(below.values[:, 1:])):
+    if unnamed or (grouped and whole and suspicion.mostly_fractions(values[:, 1:])):
         raise InputError(
             f"line {rest[0].line} ({abridged(second, 5)}) may be a second row of column names; "
             f"give --skip-lines {rest[0].line} if it is, or --header if it holds data"
@@ -196,6 +206,46 @@ def _heads_its_column(corner: str, labels: list[str]) -> bool:
     if suspicion.names_a_coordinate(corner) or (corner.startswith("#") and not labels[0].startswith("#")):
         return True
     return len(labels) >= 2 and not re.search(r"\d", corner) and all(re.search(r"\d", label) for label in labels)
+
+
+def heads_pairs(rows: list[Row], sides: tuple[int, int], usual: bool) -> bool:
+    """Whether a list of pairs of names starts with a header. `usual` says that its headings are well-known ones."""
+    (line, first), body = rows[0], [row.cells for row in rows[1:]]
+    below = [[cells[at] for cells in body if at < len(cells) and cells[at]] for at in range(len(first))]
+    extras = [at for at, cell in enumerate(first) if cell and at not in sides]
+
+    def heads_numbers(at: int) -> bool:
+        is_word = plain_number(first[at]) is None and first[at].lower() not in MISSING | {"inf"}
+        return is_word and bool(below[at]) and None not in map(plain_number, below[at])
+
+    def is_code(at: int) -> bool:
+        """A number, a letter or a numbered name, of the same pattern as some name below it."""
+        patterns = [_pattern(cell) for cell in (first[at], *below[at])]
+        return bool(re.fullmatch(r".|.*\d.*", first[at])) and (not body or patterns[0] in patterns[1:])
+
+    for_header = usual or any(map(heads_numbers, extras)) or all(map(heads_numbers, sides))
+    for_pair = (
+        any(first[at] in below[at] for at in sides)
+        or (not suspicion.counts_up(first) and any(plain_number(first[at]) is not None for at in extras))
+        or any(first[at].startswith("{") for at in extras)
+        or (all(map(is_code, sides)) and (bool(body) or not for_header))
+    )
+    if for_header == for_pair or _may_give_sizes(first, body):
+        shown = ", ".join(repr(first[at][:40]) for at in sides)
+        raise InputError(f"line {line}: {shown} could be a header or an edge; give --header or --no-header")
+    return for_header
+
+
+def _pattern(name: str) -> str:
+    return "aA"[name.isupper()] if len(name) == 1 and name.isalpha() else re.sub(r"\d+", "0", name)
+
+
+def _may_give_sizes(first: list[str], body: list[list[str]]) -> bool:
+    """Whether the first line reads 'VERTICES EDGES' or 'LEFT RIGHT EDGES' for the lines under it."""
+    sizes, vertices = first[:-1], [cell for cells in body for cell in cells[:2]]
+    counted = len(body) > 1 and first[-1] == str(len(body))
+    whole = counted and all(re.fullmatch(r"[0-9]{1,18}", cell) for cell in sizes + vertices)
+    return whole and max(map(int, vertices)) <= max(map(int, sizes), default=0)
 
 
 def _names(header: Row, rows: list[Row], spelling: Spelling) -> list[str]:

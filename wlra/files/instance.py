@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from wlra.errors import CellError, InputError
-from wlra.files.layout import Beside, Contents, Layout
-from wlra.files.spelling import marked_numbers
+from wlra.files.layout import Beside, Contents, Layout, Source
+from wlra.files.markers import question_markers
+from wlra.files.spelling import plain_number
 from wlra.files.tables import read_contents
 from wlra.model.arrays import Floats
 from wlra.model.centering import centered
@@ -24,6 +25,7 @@ class Loaded:
     uncentered: Problem
     column_means: Floats | None = None
     """What was subtracted from `uncentered`, on request, to give `problem`."""
+    source: Source | None = None
 
 
 Instance = Loaded
@@ -73,16 +75,17 @@ def read_instance(
         raise InputError(f"give the rank of the fit to {path}, as in --rank 2")
     try:
         problem = weighted_problem(contents.table, contents.given, contents.convention, rank)
+        question_markers(contents, Entries(problem.rows, problem.columns, problem.values), layout)
         fitted, means = centered(problem) if center else (problem, None)
     except InputError as error:
         in_weights = isinstance(error, CellError) and error.table != "A"
         raise InputError(f"{weights_path if in_weights else path}: {error}") from None
-    return Loaded(fitted, notes, contents.given is not None, problem, means)
+    return Loaded(fitted, notes, contents.given is not None, problem, means, contents.source)
 
 
 def _read_weights(path: Path, layout: Layout, like: Contents, convention: Convention) -> Contents:
-    if not path.exists() and (numbers := marked_numbers([str(path)])) and "," not in str(path):
-        return Contents(Table.of(np.array([[*numbers]])))
+    if not path.exists() and (number := plain_number(str(path))) is not None:
+        return Contents(Table.of(np.array([[number]])))
     try:
         found = read_contents(path, layout, like=like, role=convention)
     except InputError as error:

@@ -24,6 +24,7 @@ class Layout:
     decimal: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    repeats: str | None = None
 
 
 class Beside(NamedTuple):
@@ -31,6 +32,37 @@ class Beside(NamedTuple):
 
     convention: Convention
     columns: str
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class Lines(NamedTuple):
+    """The lines of a file or sheet, sorted by kind. Skipped lines, and those with nothing on them, are in none."""
+
+    rows: list[Row]
+    comments: list[Row]
+    empty: list[Row]
+    """Rows of empty cells, such as ',,,'."""
+    width: int
+    delimiter: str = ""
+    sheet: str | None = None
+    margin: int = 0
+    """The empty columns of a sheet, to the left of the first cell of each row."""
+
+
+class Source(NamedTuple):
+    """Where the cells of a table stand in its text file or sheet."""
+
+    lines: Lines
+    decimal: str | None
+    rows: list[Row]
+    """The line of each row of the table; in long form, every line of data."""
+    columns: list[int]
+    """The cell of each column within its line; in long form, those of the row's label, the column's and the value."""
+    long: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,3 +76,5 @@ class Contents:
     """The file's columns, labels included."""
     used: tuple[int, ...] = ()
     """Which of them are in `table`. A file of weights with the same width is cut the same way."""
+    source: Source | None = None
+    """None for an array file."""

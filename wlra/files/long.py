@@ -8,10 +8,11 @@ import numpy as np
 
 from wlra.errors import InputError
 from wlra.files import limits, suspicion
-from wlra.files.layout import Beside, Contents, Layout
-from wlra.files.selection import listed_columns
-from wlra.files.wide import Grid
-from wlra.model.arrays import Indices
+from wlra.files.grid import Grid
+from wlra.files.layout import Beside, Contents, Layout, Source
+from wlra.files.selection import abridged, listed_columns
+from wlra.files.writing import from_text
+from wlra.model.arrays import Floats, Indices
 from wlra.model.problem import Convention
 from wlra.model.table import Entries, Table
 
@@ -26,8 +27,8 @@ _WEIGHT_NAMES = {
 
 def is_long(grid: Grid, layout: Layout, expect_wide: bool) -> bool:
     """Long form as stated, or as the header spells out. Anything else that looks like it is a question."""
-    if layout.long is not None:
-        return layout.long
+    if layout.long is not None or layout.repeats:
+        return layout.long is not False
     if layout.columns is not None or not 3 <= grid.width <= _MOST_COLUMNS:
         return False
     if _named_roles(grid):
@@ -35,7 +36,7 @@ def is_long(grid: Grid, layout: Layout, expect_wide: bool) -> bool:
     if expect_wide or sum(not grid.holds_words(at) for at in grid.filled_columns() if at >= 2) not in (1, 2):
         return False
     rows, columns = grid.spelled(0), grid.spelled(1)
-    values, text = grid.parsed
+    values, text = grid.values, grid.text
     if len(rows) < 4 or not (text[:, :2] | (values[:, :2] == np.round(values[:, :2]))).all():
         return False
     m, n = len(set(rows)), len(set(columns))
@@ -43,10 +44,14 @@ def is_long(grid: Grid, layout: Layout, expect_wide: bool) -> bool:
         return False
     fractional = (values[:, 2] > np.floor(values[:, 2])).any()
     full = 4 * len(rows) >= 3 * m * n
-    keyed = all(suspicion.names_an_id(name) or suspicion.names_a_coordinate(name) for name in map(grid.name, (0, 1)))
+    keyed = _names_a_key(grid.name(0)) and _names_a_key(grid.name(1))
     if text[:, :2].any() or fractional or full or keyed or _chance_repeats(rows, columns) >= _TELLING_REPEATS:
         raise InputError("the lines look like row, column, value; give --long if they are, or else --wide")
     return False
+
+
+def _names_a_key(name: str) -> bool:
+    return suspicion.names_an_id(name) or suspicion.names_a_coordinate(name)
 
 
 def _chance_repeats(rows: list[str], columns: list[str]) -> float:
@@ -75,26 +80,45 @@ def long_contents(grid: Grid, layout: Layout, beside: Beside | None) -> Contents
     shape = len(row_labels), len(column_labels)
     limits.check_shape(shape, len(rows))
     weighted = "".join(f" and their weights from {grid.title(source)}" for source in rest)
-    notes = (*grid.body.notes, f"long form, with the values in {grid.title(value)}{weighted}")
+    notes = [*grid.notes, f"long form, with the values in {grid.title(value)}{weighted}"]
+    if unused := sorted(set(grid.filled_columns()) - {row, column, value, *rest}):
+        notes.append(f"did not use {abridged([grid.title(at) for at in unused])}")
+    convention = beside.convention if beside else _convention(grid, rest[0]) if rest else Convention.WEIGHTS
+    numbers = [grid.values[:, source] for source in (value, *rest)]
+    if layout.repeats:
+        cells, pool = np.unique(rows * shape[1] + columns, return_inverse=True)
+        notes.append(f"pooled {len(rows):,} lines into the means of {len(cells):,} cells")
+        numbers = _pooled(grid, pool, numbers[0], numbers[1] if rest else np.ones(len(pool)), convention)
+        (rows, columns), convention = np.divmod(cells, shape[1]), Convention.WEIGHTS
+    table, *given = (Table(shape, Entries(rows, columns, x), row_labels, column_labels, tuple(notes)) for x in numbers)
+    if cell := table.repeated_cell():
+        raise InputError(f"{cell} is listed twice; give --repeats mean to pool such lines")
+    source = Source(grid.lines, grid.decimal, grid.rows, [row, column, value], long=True)
+    return Contents(table, given[0] if given else None, convention, source=source)
 
-    def table(source: int) -> Table:
-        return Table(shape, Entries(rows, columns, grid.parsed.values[:, source]), row_labels, column_labels, notes)
 
-    if cell := table(value).repeated_cell():
-        raise InputError(f"{cell} is listed twice")
-    if not rest:
-        return Contents(table(value))
-    return Contents(table(value), table(rest[0]), beside.convention if beside else _convention(grid, rest[0]))
+def _pooled(grid: Grid, pool: Indices, values: Floats, given: Floats, convention: Convention) -> list[Floats]:
+    """Each cell's weighted mean and its W. A fit costs less than over the lines by a constant, their scatter."""
+    present = ~np.isnan(values)
+    with np.errstate(all="ignore"):
+        squares = given ** {Convention.WEIGHTS: 2, Convention.SIGMA: -2, Convention.INVERSE_VARIANCE: 1}[convention]
+        for at in np.flatnonzero(present & ~((given >= 0) & np.isfinite(squares)))[:1]:
+            raise InputError(f"line {grid.rows[at].line} cannot be pooled, as its {convention} is {given[at]:g}")
+        present &= squares > 0
+        totals = np.bincount(pool, np.where(present, squares, 0))
+        return [np.bincount(pool, np.where(present, squares * values, 0)) / totals, np.sqrt(totals)]
 
 
 def _roles(grid: Grid, layout: Layout, beside: Beside | None) -> list[int]:
     def listed(listing: str | None) -> list[int]:
-        return [] if listing is None else listed_columns(listing, grid.body.names, grid.width)
+        return [] if listing is None else listed_columns(listing, grid.names, grid.width)
 
     weights = listed(beside.columns if beside else None)
     taken = weights + listed(layout.ignore_columns)
     offered = listed(layout.columns) or _named_roles(grid) or grid.filled_columns()
     roles = [column for column in offered if column not in taken]
+    if not layout.columns:  # A time stamp, say, or a replicate's number.
+        roles[3:] = [column for column in roles[3:] if not _names_a_key(grid.name(column))]
     if len(roles) < 3 or len(roles + weights) > 4:
         raise InputError(
             f"long form has 3 or 4 columns (row, column, value, weight), not {len(roles + weights)}; "
@@ -104,12 +128,14 @@ def _roles(grid: Grid, layout: Layout, beside: Beside | None) -> list[int]:
 
 
 def _convention(grid: Grid, column: int) -> Convention:
+    numbers = grid.values[:, column]
+    are_times = not grid.name(column) and (numbers >= 1e7).all() and (np.ptp(numbers) < 2 * numbers.min())
     for convention, names in _WEIGHT_NAMES.items():
-        if grid.name(column).lower() in names:
+        if grid.name(column).lower() in names and not are_times:
             return convention
     raise InputError(
         f"say what {grid.title(column)} holds, with --weights-columns, --sigma-columns or --inverse-variance-columns, "
-        "or leave it out with --ignore-columns"
+        f"or leave it out with --ignore-columns {column + 1}"
     )
 
 
@@ -117,9 +143,9 @@ def _numbered(grid: Grid, column: int) -> tuple[Indices, tuple[str, ...]]:
     """Number the labels: by size if they are all whole numbers, and else as they first appear."""
     cells = grid.spelled(column)
     if "" in cells:
-        raise InputError(f"line {grid.body.rows[cells.index('')].line} has no label in {grid.title(column)}")
+        raise InputError(f"line {grid.rows[cells.index('')].line} has no label in {grid.title(column)}")
     labels = list(dict.fromkeys(cells))
     if all(re.fullmatch(r"-?[0-9]{1,18}", label) for label in labels):
         labels.sort(key=int)
     number = {label: index for index, label in enumerate(labels)}
-    return np.array([number[cell] for cell in cells]), tuple(labels)
+    return np.array([number[cell] for cell in cells]), tuple(map(from_text, labels))

@@ -7,82 +7,55 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 from wlra.errors import InputError
 from wlra.files import limits
-from wlra.files.layout import Layout
+from wlra.files.layout import Layout, Lines, Row
 from wlra.files.selection import listed_lines
+from wlra.files.spelling import plain_number
 
 _WORD = re.compile(r'"([^"]*)"|(\S+)')
-_PIECE_CHARACTERS = 1_000_000
+_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-
-class Lines(NamedTuple):
-    """The lines of a file, sorted by kind. Lines with nothing on them are in none."""
-
-    rows: list[Row]
-    comments: list[Row]
-    empty: list[Row]
-    """Rows of empty cells, such as ',,,'."""
-    width: int
-    delimiter: str = ""
-
-
-def text_lines(path: Path, layout: Layout) -> Lines:
-    pieces: list[str] = []
-    delimiter, line_count, cell_count = _chosen_delimiter(layout.delimiter), 0, 0
-    # Counting as the pieces arrive refuses an oversized file before it is split, or even read to its end.
-    for piece in text_pieces(path, layout.encoding):
-        pieces.append(piece)
-        delimiter = delimiter or _find_delimiter(_kept(piece, layout))
-        line_count += piece.count("\n")
-        cell_count += len(piece.split()) if delimiter == " " else piece.count(delimiter) + piece.count("\n")
-        if line_count > limits.MAX_SIDE or cell_count > min(limits.MAX_TEXT_CELLS, (line_count + 1) * limits.MAX_SIDE):
-            raise InputError(
-                f"the file passes the limit of {limits.MAX_SIDE:,} lines or columns, or of {limits.MAX_TEXT_CELLS:,} "
-                "cells; more cells can be read from .npz or .mtx"
-            )
-    delimiter = delimiter or " "
-    return sort_lines(_split(_kept("".join(pieces), layout), delimiter), delimiter)
-
-
-def text_pieces(path: Path, encoding: str | None) -> Iterator[str]:
+def read_text(path: Path, encoding: str | None) -> str:
     limits.check_text_size(path.stat().st_size, limits.MAX_TEXT_BYTES, "bytes")
-    size = 0
     try:
         with path.open(encoding=encoding or "utf-8") as file:
-            while piece := file.read(_PIECE_CHARACTERS):
-                if "\0" in piece:
-                    raise InputError("this is not plain text; if it is UTF-16, give --encoding utf-16")
-                yield piece if size else piece.removeprefix("\ufeff")
-                size += len(piece)
-                limits.check_text_size(size, limits.MAX_TEXT_BYTES, "bytes")  # A pipe has no size beforehand.
+            text = file.read(limits.MAX_TEXT_BYTES + 1)
     except UnicodeError:
         raise InputError(
             f"this is not {encoding or 'UTF-8'} text; name its encoding, as in --encoding cp1252 or --encoding utf-16"
         ) from None
     except LookupError:
         raise InputError(f"{encoding!r} is not a known encoding") from None
+    limits.check_text_size(len(text), limits.MAX_TEXT_BYTES, "bytes")  # A pipe has no size beforehand.
+    if "\0" in text:
+        raise InputError("this is not plain text; if it is UTF-16, give --encoding utf-16")
+    return text.removeprefix("\ufeff")
+
+
+def text_lines(text: str, layout: Layout) -> Lines:
+    delimiter = _DELIMITERS.get(layout.delimiter or "", layout.delimiter)
+    if delimiter is None:
+        delimiter = _find_delimiter(_kept(text[:1_000_000], layout))
+    if len(delimiter) != 1 or delimiter in '"\r\n':
+        raise InputError(f"--delimiter takes one character, 'tab' or 'space', not {delimiter!r}")
+    lines = text.count("\n")
+    limits.check_at_most(lines, limits.MAX_SIDE, "lines")
+    cells = lines + text.count(delimiter)
+    if delimiter == " ":
+        cells = sum(len(text[start : start + 1_000_000].split()) for start in range(0, len(text), 1_000_000))
+    limits.check_at_most(cells // (lines + 1), limits.MAX_SIDE, "columns")
+    limits.check_text_size(cells, limits.MAX_TEXT_CELLS, "cells")
+    return sort_lines(_split(_kept(text, layout), delimiter), delimiter)
 
 
 def sort_lines(rows: Iterable[Row], delimiter: str = "") -> Lines:
-    filled: list[Row] = []
-    empty: list[Row] = []
-    for row in rows:
-        if any(row.cells):
-            filled.append(row)
-        elif len(row.cells) > 1:
-            empty.append(row)
+    rows = list(rows)
+    filled = [row for row in rows if any(row.cells)]
     plain = [row for row in filled if not row.cells[0].startswith("#")] or filled
-    if not plain:
-        raise InputError("the file is empty")
-    width = Counter(len(row.cells) for row in reversed(plain)).most_common(1)[0][0]
+    width = Counter(len(row.cells) for row in reversed(plain)).most_common(1)[0][0] if plain else 0
 
     def is_comment(row: Row) -> bool:
         # '#7' or '#N/A' at the start of a full row is a cell, and dropping it would drop data.
@@ -91,10 +64,8 @@ def sort_lines(rows: Iterable[Row], delimiter: str = "") -> Lines:
             len(row.cells) != width or first.startswith(("# ", "##")) or (first == "#" and delimiter == " ")
         )
 
-    kept = [row for row in filled if not is_comment(row)]
-    if not kept:
-        raise InputError("the file holds only comments")
-    return Lines(kept, [row for row in filled if is_comment(row)], empty, width, delimiter)
+    empty = [row for row in rows if len(row.cells) > 1 and not any(row.cells)]
+    return Lines([row for row in filled if not is_comment(row)], [*filter(is_comment, filled)], empty, width, delimiter)
 
 
 def _kept(text: str, layout: Layout) -> Iterator[str]:
@@ -104,20 +75,20 @@ def _kept(text: str, layout: Layout) -> Iterator[str]:
         yield "\n" if skipped and any(number in span for span in skipped) else line
 
 
-def _chosen_delimiter(name: str | None) -> str | None:
-    delimiter = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}.get(name or "", name)
-    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
-        raise InputError(f"--delimiter takes one character, 'tab' or 'space', not {name!r}")
-    return delimiter
-
-
 def _find_delimiter(lines: Iterator[str]) -> str:
     """The first candidate found outside quotes on most lines. The comma comes late, as it may be a decimal mark."""
     sample = [re.sub(r'"[^"]*"', "x", line) for line in islice(lines, 2000) if line.strip()]
     sample = [line for line in sample if not line.startswith("#")] or sample
     sample = [line for line in sample if re.search(r"\d", line)] or sample
     sample = sample[len(sample) // 3 :]
-    return next((mark for mark in "\t;,|" if 2 * sum(mark in line for line in sample) >= max(1, len(sample))), " ")
+    marks = [mark for mark in "\t;,|" if 2 * sum(mark in line for line in sample) >= max(1, len(sample))] or [" "]
+
+    def numbers(mark: str) -> list[bool]:
+        return [plain_number(cell) is not None for line in sample[:50] for cell in line.split(mark, 50) if cell.strip()]
+
+    # A mark that parts no numbers belongs to the labels, if another parts many.
+    others = [] if any(numbers(marks[0])) else marks[1:]
+    return next((mark for mark in others if 2 * sum(numbers(mark)) >= len(numbers(mark))), marks[0])
 
 
 def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:

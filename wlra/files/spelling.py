@@ -3,13 +3,11 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from wlra.errors import InputError
-from wlra.files.layout import Layout
-from wlra.files.rows import Lines, Row
+from wlra.files.layout import Layout, Lines, Row
 from wlra.model.arrays import Floats, Mask
 
 MISSING = frozenset(["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "?", ".", "..", "-", "--"])
@@ -23,24 +21,33 @@ _FROM_COMMA = str.maketrans({",": ".", ".": None, " ": None, "\xa0": None, "\u20
 _CHOOSE = "give --decimal point or --decimal comma"
 
 
-class Parsed(NamedTuple):
-    values: Floats
-    """NaN for missing cells and for text."""
-    text: Mask
+class Stored(str):
+    """The text of a number that a workbook stores as a number, and to which no decimal mark applies."""
+
+
+def plain_number(cell: str) -> float | None:
+    """The finite value of a cell with either decimal mark, for a first look at a file."""
+    try:
+        number = float(cell.replace(",", "."))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
 
 
 class Spelling:
     def __init__(self, lines: Lines, layout: Layout) -> None:
-        self._decimal = layout.decimal or _find_decimal(lines)
+        self.decimal = layout.decimal or _find_decimal(lines)
         self._markers = MISSING | {marker.strip().lower() for marker in layout.missing}
         self._marked_numbers = marked_numbers(layout.missing)
 
     def number(self, cell: str) -> float | None:
         """The cell's value: NaN if it is missing, None if it is text."""
         plain = cell
-        if self._decimal == "comma" and ("," in cell or "." in cell or " " in cell):
+        if isinstance(cell, Stored):
+            pass
+        elif self.decimal == "comma" and ("," in cell or "." in cell or " " in cell):
             plain = cell.translate(_FROM_COMMA) if _WITH_COMMA.fullmatch(cell) else ""
-        elif self._decimal == "point" and "," in cell and _GROUPED.fullmatch(cell):
+        elif self.decimal == "point" and "," in cell and _GROUPED.fullmatch(cell):
             plain = cell.replace(",", "")
         try:
             value = float(plain.replace("\u2212", "-"))
@@ -50,21 +57,17 @@ class Spelling:
             return None
         return math.nan if value in self._marked_numbers else value
 
-    def parse(self, rows: Sequence[Row], width: int) -> Parsed:
+    def parse(self, rows: Sequence[Row], width: int) -> tuple[Floats, Mask]:
+        """The values, with NaN for missing cells and for text; and where the text is."""
         numbers = [self.number(cell) for row in rows for cell in row.cells]
         text = np.array([number is None for number in numbers], dtype=bool)
-        return Parsed(np.array(numbers, dtype=float).reshape(-1, width), text.reshape(-1, width))
+        return np.array(numbers, dtype=float).reshape(-1, width), text.reshape(-1, width)
 
 
 def marked_numbers(markers: Sequence[str]) -> set[float]:
     """The markers that are numbers, so that -99 also marks -99.0."""
-    numbers = set()
-    for marker in markers:
-        try:
-            numbers.add(float(marker.replace(",", ".")))
-        except ValueError:
-            continue
-    return numbers
+    infinite = {float(marker) for marker in markers if re.fullmatch(r"(?i)[+-]?inf(inity)?", marker)}
+    return infinite | {number for marker in markers if (number := plain_number(marker)) is not None}
 
 
 def _find_decimal(lines: Lines) -> str | None:
@@ -78,7 +81,8 @@ def _find_decimal(lines: Lines) -> str | None:
     ]
     if not with_commas and lines.delimiter != ";":
         return None
-    with_points = [(line, cell) for line, cells in lines.rows for cell in cells if _WITH_POINT.fullmatch(cell)]
+    typed = ((line, cell) for line, cells in lines.rows for cell in cells if not isinstance(cell, Stored))
+    with_points = [(line, cell) for line, cell in typed if _WITH_POINT.fullmatch(cell)]
     if not with_commas:
         grouped = with_points and all(_THOUSANDS.fullmatch(cell) for _, cell in with_points)
         if grouped and any(cell.isdigit() and len(cell) < 4 for row in lines.rows[1:] for cell in row.cells[1:]):

@@ -16,6 +16,7 @@ _COORDINATE_NAME = re.compile(
     r"|user|item|movie|site|station|country|gene|object|obs|case|run|trial|batch|replicate|code|zip|number"
 )
 _ERROR_NAME = re.compile(r"(?i)(e|err|error|sigma|unc)_.+|.+[_ .](err|error|sigma|sd|unc|uncertainty|ivar)")
+_TOTAL_NAME = re.compile(r"(?i)((grand|column|row) )?(totals?|sums?):?|mean|average")
 _CENSORED = re.compile(r"<\s*[\d.,]+|<?(?:N\.?D\.?|n\.?d\.?|BDL|LO[DQ])")
 _WHOLE = re.compile(r"[+-]?\d+")
 _DATE = re.compile(r"\d{1,4}([./-])\d{1,2}\1\d{1,4}")
@@ -30,6 +31,16 @@ def names_an_id(name: str) -> bool:
 
 def names_a_coordinate(name: str) -> bool:
     return bool(_COORDINATE_NAME.fullmatch(name))
+
+
+def names_a_total(name: str) -> bool:
+    return bool(_TOTAL_NAME.fullmatch(name))
+
+
+def ends_in_sums(values: Floats) -> bool:
+    """Whether the last row is the sum of the others."""
+    with np.errstate(all="ignore"):
+        return np.count_nonzero(values[-1]) > 1 and np.allclose(np.nansum(values[:-1], axis=0), values[-1], 1e-9, 0)
 
 
 def names_error_bars(name: str) -> bool:
@@ -48,6 +59,10 @@ def is_dressed_number(cell: str) -> bool:
 def is_censored(cell: str) -> bool:
     """'<0.1' and 'ND' stand for measurements below a limit of detection."""
     return bool(_CENSORED.fullmatch(cell))
+
+
+def counts_up(cells: list[str], starts: Sequence[int] = (0, 1)) -> bool:
+    return any(all(cell == str(number) for number, cell in enumerate(cells, start)) for start in starts)
 
 
 def mostly_fractions(values: Floats) -> bool:
@@ -84,14 +99,3 @@ def stands_apart(line: Floats, spelled: Sequence[str], rest: Floats) -> bool:
     return bool(
         even and len(line) >= 3 and not others_even.any() and (len(line) >= 4 or line[0] == 0 or len(rest) >= 4)
     )
-
-
-def find_marker(values: Floats) -> tuple[int, int] | None:
-    """A cell such as -999 or -99.99 that lies far below the rest of its column."""
-    for candidate in (-99, -99.9, -99.99, -99.999, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -999999):
-        marked = values == candidate
-        for column in np.flatnonzero(marked.any(axis=0)):
-            rest = values[~marked[:, column], column]
-            if len(values) >= 4 and not (rest < candidate / 10).any():
-                return int(marked[:, column].argmax()), int(column)
-    return None

@@ -1,94 +1,118 @@
 """From a sheet of an .xlsx workbook to rows of cells."""
 
 import datetime
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from wlra.errors import InputError
 from wlra.files import limits
-from wlra.files.layout import Layout
-from wlra.files.rows import Lines, Row, sort_lines
+from wlra.files.layout import Layout, Lines, Row
+from wlra.files.rows import sort_lines
 from wlra.files.selection import abridged, listed_lines
+from wlra.files.spelling import Stored, plain_number
 
-_MAX_SHEET_ROWS = 2**20
+_MAX_ROWS, _MAX_COLUMNS, _MAX_PACKING = 2**20, 2**14, 100
+_NEVER_CALCULATED = re.compile(rb"""fullCalcOnLoad=["'](1|true)|calcOnSave=["'](0|false)""")
 
 
 def workbook_lines(path: Path, layout: Layout) -> Lines:
-    with zipfile.ZipFile(path) as archive:
-        unpacked = sum(member.file_size for member in archive.infolist())
-    limits.check_text_size(unpacked, limits.MAX_TEXT_BYTES, "unpacked bytes")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # openpyxl warns of styles and extensions, which hold no data.
-        rows = _read_sheet(path, layout.sheet)
-    skipped = listed_lines(layout.skip_lines)
-    rows = {line: cells for line, cells in rows.items() if not any(line in span for span in skipped)}
-    used = {column for cells in rows.values() for column, cell in enumerate(cells) if cell}
-    if not used:
-        raise InputError("the sheet is empty")
-    start, stop = min(used), max(used) + 1
-    last = max(line for line, cells in rows.items() if any(cells))
-    limits.check_text_size(last * (stop - start), limits.MAX_TEXT_CELLS, "cells")
-    kept = (line for line in range(1, last + 1) if not any(line in span for span in skipped))
-    return sort_lines(Row(line, (rows.get(line, []) + [""] * stop)[start:stop]) for line in kept)
-
-
-def _read_sheet(path: Path, name: str | None) -> dict[int, list[str]]:
-    """The stored rows, by line. The gaps cost little, since one stray cell can make millions of them."""
-    from openpyxl.cell.read_only import EMPTY_CELL
-
-    rows, formulas = {}, []
-    for line, cells in enumerate(_cells(path, name, results=False), 1):
-        if cells:
-            rows[line] = [""] * len(cells)
-            for cell in [cell for cell in cells if cell is not EMPTY_CELL]:
-                rows[line][cell.column - 1] = _spelled(cell.value)
-                if cell.data_type == "f":
-                    formulas.append((line, cell.column - 1))
-    if formulas:
-        results = list(_cells(path, name, results=True))
-        for line, column in formulas:
-            result = results[line - 1][column]
-            if result.value is None and result.data_type != "str":
-                raise InputError(
-                    f"the formula in cell {result.coordinate} has no saved value; open the workbook and save it again"
-                )
-            rows[line][column] = _spelled(result.value)
-    return rows
-
-
-def _cells(path: Path, name: str | None, results: bool) -> Iterator[tuple[Any, ...]]:
     import openpyxl
 
-    with closing(openpyxl.load_workbook(path, read_only=True, data_only=results)) as book:
-        sheets = {sheet.title: sheet for sheet in book.worksheets}
-        for sheet in sheets.values():
-            sheet.reset_dimensions()  # The stated extent is often wrong, and would cut rows off.
-        if name is None:
-            filled = [title for title, sheet in sheets.items() if any(map(any, _counted(sheet)))]
-            if len(filled) > 1:
-                raise InputError(f"the sheets are {abridged(filled)}; choose one with --sheet")
-            name = (filled or list(sheets))[0]
-        if name not in sheets:
-            raise InputError(f"no sheet is named {name!r}; the sheets are {abridged(list(sheets))}")
-        yield from _counted(sheets[name])
+    has_formulas, stale = _survey(path)
+    skipped = listed_lines(layout.skip_lines)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # openpyxl warns of styles and extensions, which hold no data.
+        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+            name = _choose_sheet({sheet.title: sheet for sheet in book.worksheets}, layout.sheet)
+            cells = {(cell.row, cell.column): cell for row in _rows(book[name]) for cell in row}
+        cells = {place: cell for place, cell in cells.items() if not any(place[0] in span for span in skipped)}
+        if has_formulas:
+            with closing(openpyxl.load_workbook(path, read_only=True)) as book:
+                places = [(cell.row, cell.column) for row in _rows(book[name]) for cell in row if cell.data_type == "f"]
+            _check_formulas([cells[place] for place in places if place in cells], stale)
+    texts = {place: text for place, cell in cells.items() if (text := _spelled(cell.value))}
+    lines = range(1, max((line for line, _ in texts), default=0) + 1)
+    used = {column for _, column in texts} or {1}
+    columns = range(min(used), max(used) + 1)
+    limits.check_text_size(len(lines) * len(columns), limits.MAX_TEXT_CELLS, "cells")
+    kept = (line for line in lines if not any(line in span for span in skipped))
+    found = sort_lines(Row(line, [texts.get((line, column), "") for column in columns]) for line in kept)
+    return found._replace(sheet=name, margin=columns[0] - 1)
 
 
-def _counted(sheet: Any) -> Iterator[tuple[Any, ...]]:
-    cell_count = 0
+def _survey(path: Path) -> tuple[bool, bool]:
+    """Check the size before any XML is parsed. Return whether there are formulas, and whether they are stale."""
+    has_formulas = stale = False
+    with zipfile.ZipFile(path) as archive:
+        limits.check_text_size(sum(part.file_size for part in archive.infolist()), limits.MAX_TEXT_BYTES, "bytes")
+        for part in archive.infolist():
+            most = 10**6 + _MAX_PACKING * part.compress_size
+            limits.check_at_most(part.file_size, most, f"bytes, packed into {part.compress_size:,},")
+            content = archive.read(part)
+            if b"sheetData" not in content:
+                stale |= bool(_NEVER_CALCULATED.search(content))
+                continue
+            prefix = re.findall(rb"<(\w+:|)sheetData|$", content[: content.find(b"sheetData") + 9])[0]
+            limits.check_text_size(content.count(b"<%bc" % prefix), limits.MAX_TEXT_CELLS, "cells")
+            limits.check_at_most(content.count(b"<%brow" % prefix), _MAX_ROWS + 1, "rows")
+            widest = max((row.count(b"<%bc" % prefix) for row in content.split(b"<%brow" % prefix)[1:-1]), default=0)
+            last = content[content.rfind(b"<%brow" % prefix) : content.rfind(b"sheetData")].count(b"<%bc" % prefix)
+            limits.check_at_most(max(widest, last), _MAX_COLUMNS, "cells in one row")
+            has_formulas |= b"<%bf" % prefix in content
+    return has_formulas, stale
+
+
+def _rows(sheet: Any) -> Iterator[list[Any]]:
+    """The stored cells of each row."""
+    sheet.reset_dimensions()  # The stated extent is often wrong, and would cut rows off.
+    count = 0
     for line, cells in enumerate(sheet.iter_rows(), 1):
-        cell_count += len(cells)
-        if line > _MAX_SHEET_ROWS or cell_count > limits.MAX_TEXT_CELLS:
+        count += len(cells)
+        limits.check_at_most(line, _MAX_ROWS, "rows")
+        limits.check_text_size(count, limits.MAX_TEXT_CELLS, "cells")
+        yield [cell for cell in cells if hasattr(cell, "row")]
+
+
+def _choose_sheet(sheets: dict[str, Any], name: str | None) -> str:
+    if name is None:
+        likeness = {title: _likeness_to_a_table(sheet) for title, sheet in sheets.items()}
+        name, *rivals = (title for title in sheets if likeness[title] == max(likeness.values()))
+        if rivals and likeness[name]:
+            raise InputError(f"the sheets are {abridged([name, *rivals])}; choose one with --sheet")
+    if name not in sheets:
+        raise InputError(f"no sheet is named {name!r}; the sheets are {abridged(list(sheets))}")
+    return name
+
+
+def _likeness_to_a_table(sheet: Any) -> int:
+    """0 for an empty sheet, 1 for prose, 2 for columns of words, and 3 if a column holds mostly numbers."""
+    columns: dict[int, list[bool]] = {}
+    for row in islice(filter(None, ([cell for cell in row if cell.value is not None] for row in _rows(sheet))), 200):
+        for cell in row:
+            columns.setdefault(cell.column, []).append(plain_number(str(cell.value)) is not None)
+    if any(2 * sum(numbers) >= len(numbers) for numbers in columns.values()):
+        return 3
+    return 2 if sum(len(cells) > 2 for cells in columns.values()) > 1 else int(bool(columns))
+
+
+def _check_formulas(results: list[Any], stale: bool) -> None:
+    """Programs that cannot calculate store no result, or store 0 and ask for a calculation on opening."""
+    calculated = {cell.column for cell in results if cell.value}
+    for cell in results:
+        if (cell.value is None and cell.data_type != "str") or (stale and cell.column not in calculated):
             raise InputError(
-                f"the sheet passes the limit of {_MAX_SHEET_ROWS:,} rows or {limits.MAX_TEXT_CELLS:,} cells"
+                f"the formula in cell {cell.coordinate} was never calculated; open the workbook, recalculate it and "
+                f"save it again, or give --skip-lines {cell.row}"
             )
-        yield cells
 
 
 def _spelled(value: Any) -> str:
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
-    return "" if value is None else str(value).strip()
+    return Stored(value) if type(value) in (int, float) else "" if value is None else str(value).strip()

@@ -78,7 +78,9 @@ class Table:
         twice = listed[1:][listed[1:] == listed[:-1]]
         if not len(twice):
             return None
-        row, column = divmod(int(twice[0]), self.shape[1])
+        return self.cell_name(*divmod(int(twice[0]), self.shape[1]))
+
+    def cell_name(self, row: int, column: int) -> str:
         row_name = repr(self.row_labels[row]) if self.row_labels else row + 1
         return f"row {row_name}, column {repr(self.column_labels[column]) if self.column_labels else column + 1}"
 

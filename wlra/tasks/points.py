@@ -75,7 +75,7 @@ def locate(distances: Any, *, dim: int, sigma: Any = None, seed: int = 0, time_l
     clock = Clock(Settings(seed=seed, time_limit=time_limit).time_limit)
     D, labels = symmetric(_table(distances, "distance"), "distance")
     n = len(D)
-    for i in np.flatnonzero(D.diagonal() > 1e-6 * np.nanmax(D, initial=0))[:1]:
+    for i in np.flatnonzero(D.diagonal() > 1e-5 * np.nanmax(D, initial=0))[:1]:
         raise CellError(f"the distance at {pair_name(labels, i, i)} is {D[i, i]:g}: the diagonal must be 0 or empty")
     np.fill_diagonal(D, 0)
     first, second = np.nonzero(np.triu(~np.isnan(D), 1))

@@ -33,7 +33,7 @@ _VERDICTS = {
 @click.command(short_help="Recover points from a table of distances.")
 @click.argument("distances", type=FILE)
 @click.option("--dim", type=click.IntRange(min=1), required=True, metavar="D", help="Dimensions of the layout.")
-@click.option("--sigma", type=FILE, help="Table of the distances' error bars.")
+@click.option("--sigma", type=FILE, help="The distances' error bars: a table or one number.")
 @click.option("--seed", type=int, default=0, show_default=True, help="The same seed repeats a finished run.")
 @click.option("--time-limit", type=float, default=60.0, metavar="SECONDS", help="For the search.  [default: 60]")
 @click.option("--flip", type=click.Choice(["x", "y"]), multiple=True, help="Mirror this axis. Repeatable.")
@@ -65,20 +65,18 @@ def command(
     DISTANCES is a full or triangular table, with or without names. Empty and NA cells are missing pairs.
     """
     from wlra.errors import CellError
-    from wlra.files.distances import read_pairs, symmetric
+    from wlra.files.distances import read_distances
     from wlra.files.writing import csv_text
     from wlra.tasks.points import locate
 
     check_picture(plot)
     tables = [out / "points.csv", out / "distances.csv"] if out else [Path("points.csv")]
     check_writable([*tables, plot] if plot else tables, force)
-    layout = as_layout(**options)
-    table = read_pairs(distances, layout)
     try:
-        errors = read_pairs(sigma, layout, len(symmetric(table, "distance")[0])) if sigma else None
+        table, errors = read_distances(distances, sigma, as_layout(**options))
         found = locate(table, dim=dim, sigma=errors, seed=seed, time_limit=time_limit)
     except CellError as error:
-        raise BadInput(f"{sigma if error.table == 'sigma' else distances}: {error}") from None
+        raise BadInput(f"{sigma if sigma and error.table == 'sigma' else distances}: {error}") from None
     for axis, name in enumerate("xy"[:dim]):
         found.points[:, axis] *= -1 if name in flip else 1
 
@@ -92,7 +90,7 @@ def command(
 
         files[plot] = image_bytes(map_figure(found, list(names)), plot)
     write_files(files, force)
-    _report(found, list(names), [*table.notes, *(errors.notes if errors else ())], sigma is not None, as_json)
+    _report(found, list(names), [*table.notes, *getattr(errors, "notes", ())], errors is not None, as_json)
     if not as_json:
         click.echo(printable(f"Wrote {', '.join(map(str, files))}"))
 

@@ -1,0 +1,73 @@
+"""The rows under a header, as text and as numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wlra.errors import InputError
+from wlra.files import suspicion
+from wlra.files.layout import Layout, Lines, Row
+from wlra.model.arrays import Floats, Mask
+
+SAMPLE_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Grid:
+    lines: Lines
+    decimal: str | None
+    names: list[str] | None
+    rows: list[Row]
+    """All of one width."""
+    values: Floats
+    """NaN for missing cells and for text."""
+    text: Mask
+    start: int
+    """Empty rows above this line belong to the titles."""
+    notes: list[str]
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1]
+
+    def name(self, column: int) -> str:
+        return self.names[column] if self.names else ""
+
+    def title(self, column: int) -> str:
+        return f"column {self.name(column)!r:.40}" if self.name(column) else f"column {column + 1}"
+
+    def spelled(self, column: int, most: int | None = None) -> list[str]:
+        return [row.cells[column] for row in self.rows[:most]]
+
+    def filled_columns(self) -> list[int]:
+        """All but those with neither a name nor a cell, such as a trailing comma leaves."""
+        unfilled = np.all(np.isnan(self.values) & ~self.text, axis=0)
+        return [at for at in range(self.width) if not unfilled[at] or self.name(at) or any(self.spelled(at))]
+
+    def holds_words(self, column: int) -> bool:
+        """A lone word among blanks is more likely a remark on a missing measurement, so it does not count."""
+        rows = np.flatnonzero(self.text[:, column])
+        if 2 * len(rows) < len(self.rows) or np.isfinite(self.values[:, column]).any():
+            return False
+        return not all(suspicion.is_dressed_number(self.rows[row].cells[column]) for row in rows[:SAMPLE_ROWS])
+
+    def is_distinct(self, column: int) -> bool:
+        return len(set(self.spelled(column))) == len(self.rows)
+
+    def cell(self, row: int, column: int) -> str:
+        line, cells = self.rows[row]
+        return f"line {line}, {self.title(column)} holds {cells[column]!r:.40}"
+
+    def check_numbers(self, columns: list[int], layout: Layout) -> None:
+        text = self.text[:, columns]
+        if text.any():
+            row, at = divmod(int(text.argmax()), len(columns))
+            column, line = columns[at], self.rows[row].line
+            advice = "correct it, or if it marks a missing value name it with --missing"
+            if 2 * text[:, at].sum() > len(text):
+                advice = "correct the column, or leave it out with --ignore-columns"
+            elif len(columns) > 1 and np.isnan(self.values[row, columns]).all():
+                advice = f"if that line holds no data, give --skip-lines {line}"
+            if column == 0 and not layout.long:
+                advice += "; if the column holds names, give --row-names"
+            raise InputError(f"{self.cell(row, column)}, which is not a number; {advice}")

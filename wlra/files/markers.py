@@ -1,0 +1,84 @@
+"""Numbers that stand for a missing cell, such as -999, 9999 or 1e20."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+
+from wlra.errors import InputError
+from wlra.files.layout import Contents, Layout
+from wlra.files.spelling import MISSING
+from wlra.model.arrays import Floats, Indices, Mask
+from wlra.model.table import Entries
+
+_NINES = [float(f"{'9' * whole}.{'9' * part}") for whole in range(2, 11) for part in range(5)]
+_NINES += [single for single in np.array(_NINES, np.float32).tolist() if single % 1]
+_OTHER_CODES = [int(str(digit) * length) for digit in (6, 7, 8) for length in range(2, 7)]
+_OTHER_CODES += [10**length - less for length in range(2, 7) for less in (2, 3)]
+_INTEGER_LIMITS = [2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31, 2**32 - 1]
+
+
+def question_markers(contents: Contents, fitted: Entries, layout: Layout) -> None:
+    """Stop at such a number among the cells that are to be fitted."""
+    if MISSING & {marker.strip().lower() for marker in layout.missing} or len(fitted.values) < 4:
+        return
+    with np.errstate(all="ignore"):
+        found = _suspects(fitted.columns, fitted.values)
+        # A short column is judged against the whole table too.
+        if len(fitted.values) >= 10 and (short := np.bincount(fitted.columns)[fitted.columns] < 6).any():
+            found = chain(found, (short & cells for cells in _suspects(0 * fitted.columns, fitted.values)))
+        suspects = next((cells for cells in found if cells.any()), None)
+        if suspects is None:
+            return
+        row, column, value = (part[suspects.argmax()].item() for part in fitted)
+        source, names = contents.source, contents.table.column_labels
+        spelled = str(np.float32(value) if not source and float(np.float32(value)) == value else value)
+    place, spelled = contents.table.cell_name(row, column), spelled.removesuffix(".0")
+    if source and not source.long:
+        place = f"line {source.rows[row].line}, column {repr(names[column]) if names else source.columns[column] + 1}"
+    raise InputError(
+        f"{place} holds {spelled}, which often marks a missing value; "
+        f"give --missing={spelled} if it does, or --missing=NA if it is a measurement"
+    )
+
+
+def _suspects(columns: Indices, values: Floats) -> Iterator[Mask]:
+    """Cells that lie apart from the rest of their column. The less a number looks like a code, the more it takes."""
+    size, n = np.abs(values), int(columns.max()) + 1
+
+    def count(cells: Mask) -> Indices:
+        return np.bincount(columns[cells], minlength=n)[columns]
+
+    def span(cells: Mask) -> tuple[Floats, Floats]:
+        """The least and the greatest of these cells in each column, or in the table if the column has none."""
+        low, high = np.full(n, np.nan), np.full(n, np.nan)
+        for extremes, pick in ((low, np.fmin), (high, np.fmax)):
+            pick.at(extremes, columns[cells], values[cells])
+            extremes[np.isnan(extremes)] = pick.reduce(extremes)
+        return low[columns], high[columns]
+
+    def mostly(cells: Mask, least: int) -> Mask:
+        """Those of these cells whose value is among them `least` times, and is seldom found elsewhere."""
+        distinct, counts = np.unique(values[cells], return_counts=True)
+        everywhere = np.unique(values[np.isin(values, distinct)], return_counts=True)[1]
+        return cells & np.isin(values, distinct[(counts >= least) & (2 * counts >= everywhere)])
+
+    nines = np.isin(size, [*_NINES, *_INTEGER_LIMITS])
+    coded = nines | np.isin(size, _OTHER_CODES)
+    huge = np.isfinite(size) & ((size >= 1e15) | np.isin(size, 10.0 ** np.arange(6, 15)))
+    if (coded | huge).any() and np.bincount(columns).max() >= 4:
+        low, high = span(~(coded | huge))
+        gap, rest = np.fmax(low - values, values - high), count(~(coded | huge))
+        yield nines & (values < 0) & (low >= values / 10)
+        if len(np.unique(size[huge])) <= 2:
+            far = huge & (size > 1e4 * np.fmax(high, -low))
+            yield (far & (size >= 1e15)) | mostly(far & (count((values > low) & (values < high)) > 0), 2)
+        apart = (gap > 2 * (high - low)) & (gap > size / 4) & ((high > low) | (size > 900))
+        apart = coded & (rest >= 2) & (apart | ((values < 0) & (low >= 0)))
+        yield mostly(apart, 2) | mostly(apart & ((size > 900) | ((values < 0) & (rest >= 8))), 1)
+    for extreme in span(size >= 0):
+        same = (values == extreme) & (values != 0)
+        if mostly(same, 2).any():
+            low, high = span(~same)
+            gap, varied = np.fmax(low - values, values - high), count((values > low) & (values < high)) >= 4
+            yield mostly(same & varied & (gap > np.where((values < 0) & (low >= 0), 0.5, 20) * (high - low)), 2)
