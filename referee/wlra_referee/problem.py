@@ -1,0 +1,65 @@
+"""The data and the objective that the claims are about, and what given factors cost."""
+
+import hashlib
+import struct
+from itertools import pairwise
+
+from flint import arb, ctx
+
+from wlra_referee.fields import Fields, require, within
+from wlra_referee.linalg import ZERO, Vector, dot, squared_length, total, transposed
+
+# Enough to hold any sum of products of doubles exactly, however they cancel.
+_EXACT_BITS = 4400
+_SQUARED_WEIGHT = {"weights": lambda w: w * w, "sigma": lambda s: 1 / (s * s), "inverse_variance": lambda v: v}
+
+
+class Problem:
+    """The observed cells as lists: `rows`, `columns`, `values`, and in `squared_weights` W^2, row weights included."""
+
+    def __init__(self, export: Fields) -> None:
+        data, objective = export.record("data"), export.record("objective")
+        with within("data"):
+            m, n = self.shape = tuple(data.integers("shape", 1, 2**31, 2))
+            self.convention: str = data.choice("convention", *_SQUARED_WEIGHT)
+            self.values: Vector = data.numbers("values", None)
+            self.rows: list[int] = data.integers("rows", 0, m, len(self.values))
+            self.columns: list[int] = data.integers("columns", 0, n, len(self.values))
+            given = data.numbers("given", len(self.values), each="positive")
+            cells = zip(self.rows, self.columns, strict=True)
+            require(all(a < b for a, b in pairwise(cells)), "the cells must be distinct, and in row-major order")
+        self.squared_weights: Vector = list(map(_SQUARED_WEIGHT[self.convention], given))
+        self.has_row_weights = export.has("row_weights")
+        if self.has_row_weights:
+            q = export.numbers("row_weights", m, each="at least 0")
+            self.squared_weights = [s * q[i] * q[i] for i, s in zip(self.rows, self.squared_weights, strict=True)]
+
+        self.rank: int = export.integers("rank", 1, 2**63)
+        offsets = objective.choice("offsets", None, "rows", "columns", "both")
+        self.has_row_offsets, self.has_column_offsets = offsets in ("rows", "both"), offsets in ("columns", "both")
+        self.ridge: arb = objective.numbers("ridge", each="at least 0")
+        self.nonnegative: bool = objective.choice("nonnegative", False, True)
+
+        count = len(self.values)
+        lists = self.rows + self.columns + data.raw("values") + data.raw("given")
+        packed = struct.pack(f"<{2 * count}i{2 * count}d", *lists)
+        self.digest = hashlib.sha256(f"{m} {n} {self.convention}".encode() + packed).hexdigest()
+
+    def cost(self, factors: Fields) -> arb:
+        """The whole objective at these factors, which must be allowed."""
+        (m, n), sign = self.shape, "at least 0" if self.nonnegative else "finite"
+        U = factors.numbers("U", m, None, each=sign)
+        require(0 < len(U[0]) <= self.rank, "U has no column, or more than the rank")
+        V = transposed(factors.numbers("V", len(U[0]), n, each=sign))
+        r = _offsets(factors, "row_offsets", m, self.has_row_offsets)
+        c = _offsets(factors, "column_offsets", n, self.has_column_offsets)
+        with ctx.workprec(_EXACT_BITS):
+            cells = zip(self.rows, self.columns, self.values, strict=True)
+            residuals = [value - r[i] - c[j] - dot(U[i], V[j]) for i, j, value in cells]
+        misfit = dot(self.squared_weights, (residual * residual for residual in residuals))
+        return misfit + self.ridge * total(map(squared_length, U + V))
+
+
+def _offsets(factors: Fields, name: str, count: int, is_allowed: bool) -> Vector:
+    require(is_allowed or not factors.has(name), f"the objective has no {name}")
+    return list(factors.numbers(name, count)) if factors.has(name) else [ZERO] * count
