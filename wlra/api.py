@@ -51,7 +51,7 @@ def verify(
     inverse_variance: Any = None,
     exact: bool = False,
 ) -> Verdict:
-    """Check a certificate against the data, or raise InvalidCertificate. `exact` uses FLINT's arithmetic."""
+    """Check a certificate against the data, or raise InvalidCertificate. `exact` also asks the referee."""
     from wlra.solver import verify_problem
 
     certificate = _certificate_of(certificate)

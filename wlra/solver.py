@@ -14,6 +14,7 @@ from wlra.analysis.closing import closed
 from wlra.analysis.findings import FreshFindings
 from wlra.check import verify as checked
 from wlra.check.checker import Checker
+from wlra.check.export import export, put_to_referee
 from wlra.check.fit import Price, price, pricing_seconds
 from wlra.check.root import Root
 from wlra.errors import InputError, InvalidCertificate, MethodRefused
@@ -42,7 +43,15 @@ _BEFORE_STARTS, _FOR_STARTS = 0.1, 0.6
 
 def verify_problem(problem: Problem, certificate: Certificate, exact: bool = False) -> checked.Verdict:
     with ParallelCrew() as crew, one_blas_thread():
-        return checked.verify(problem, certificate, exact, crew)
+        checker = Checker(crew)
+        if exact:
+            put_to_referee(export(problem, certificate, checker))
+        return checked.verify_with(problem, certificate, checker)
+
+
+def export_problem(problem: Problem, certificate: Certificate) -> str:
+    with ParallelCrew() as crew, one_blas_thread():
+        return export(problem, certificate, Checker(crew))
 
 
 def solve_problem(

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from wlra.check.checker import Checker, Crew
+from wlra.check.checker import Checker
 from wlra.check.fit import price
 from wlra.check.instance import floats, require
 from wlra.check.root import Root, is_empty
@@ -19,12 +19,8 @@ class Verdict(NamedTuple):
     exact_fit: bool
 
 
-def verify(problem: Problem, certificate: Certificate, exact: bool = False, crew: Crew | None = None) -> Verdict:
-    """Raises InvalidCertificate unless every claim holds. With `exact`, the arithmetic is FLINT's."""
-    return verify_with(problem, certificate, Checker(crew))
-
-
 def verify_with(problem: Problem, certificate: Certificate, checker: Checker) -> Verdict:
+    """Raises InvalidCertificate unless every claim holds."""
     require(
         certificate.digest == problem.digest,
         "data step: the certificate belongs to other data, other weights or another weight convention",

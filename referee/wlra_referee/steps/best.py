@@ -2,7 +2,7 @@
 
 from flint import arb
 
-from wlra_referee.fields import Fields, require, within
+from wlra_referee.fields import Fields
 from wlra_referee.instance import Instance
 from wlra_referee.linalg import ZERO, largest
 

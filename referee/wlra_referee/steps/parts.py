@@ -4,7 +4,7 @@ from flint import arb
 
 from wlra_referee.fields import Fields, require, within
 from wlra_referee.instance import Instance
-from wlra_referee.linalg import ZERO, largest
+from wlra_referee.linalg import ZERO
 
 
 def bound(instance: Instance, step: Fields) -> arb:

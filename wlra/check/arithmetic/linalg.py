@@ -55,6 +55,19 @@ def _guess_singular_vectors(matrix: Floats, rank: int) -> Floats:
     return np.linalg.svd(np.linalg.qr(matrix.T, mode="r"))[2]
 
 
+def _disc_scales(energies: Floats, rank: int) -> Floats:
+    return np.asarray(np.maximum(np.sqrt(energies), max(np.sqrt(energies[rank]), 1e-300)))
+
+
+def tail_multipliers(matrix: Floats, rank: int) -> dict[str, Floats] | None:
+    """What `tail_energy` guesses, for an export."""
+    wide = matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
+    if rank >= len(wide) or not np.isfinite(wide).all():
+        return None
+    basis = _guess_singular_vectors(wide, rank)
+    return {"basis": basis, "scales": _disc_scales(np.square(basis @ wide).sum(1), rank)}
+
+
 def tail_energy(matrix: Ball, rank: int) -> float:
     """A lower bound on the sum of squared singular values after the first `rank`.
 
@@ -71,8 +84,7 @@ def tail_energy(matrix: Ball, rank: int) -> float:
     point = Ball.of(rotated.mid)
     slip = Ball.of((rotated - point).norm2()).norm2()
     gram = point @ point.T
-    lengths = np.sqrt(gram.diagonal().mid)
-    scale = np.maximum(lengths, max(lengths[rank], 1e-300))
+    scale = _disc_scales(gram.diagonal().mid, rank)
     coupling = Ball.of(np.where(np.eye(size, dtype=bool), 0.0, gram.magnitude())) / scale
     diagonal = np.sort((gram.diagonal() - coupling.sum() * scale).lower())
     tail = max(float(Ball.of(diagonal[: size - rank]).sum().lower()), 0.0)

@@ -1,12 +1,14 @@
 """The block bound: complete blocks share out the squared weights, and each is solved by an SVD of a shifted target."""
 
+from typing import Any
+
 import numpy as np
 
 from wlra.check.arithmetic.ball import Ball
-from wlra.check.arithmetic.linalg import frobenius_squared, tail_energy
+from wlra.check.arithmetic.linalg import frobenius_squared, tail_energy, tail_multipliers
 from wlra.check.checker import Checker
 from wlra.check.instance import Instance, floats, positives, require, selection
-from wlra.model.proof import Blocks
+from wlra.model.proof import Block, Blocks
 
 
 def check(instance: Instance, step: Blocks, checker: Checker) -> float:
@@ -31,3 +33,13 @@ def check(instance: Instance, step: Blocks, checker: Checker) -> float:
     require(spare > 0, "the blocks must leave each of their cells some weight")
     net_pull = Ball.of(np.maximum(high[covered], -low[covered]))
     return float((total - (net_pull.squared() / spare).sum()).lower())
+
+
+def export(instance: Instance, step: Blocks, checker: Checker) -> dict[str, Any]:
+    return {"blocks": [export_block(instance, block) for block in step.blocks]}
+
+
+def export_block(instance: Instance, block: Block) -> dict[str, Any]:
+    root = block.row_scale.astype(float)[:, None] * block.column_scale
+    target = root * instance.A[np.ix_(block.rows, block.columns)] + (0.0 if block.shift is None else block.shift)
+    return vars(block) | {"tail": tail_multipliers(target, instance.rank)}

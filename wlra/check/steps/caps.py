@@ -1,6 +1,7 @@
 """Shrinking caps: a proof that stays with one subspace, and needs no charts."""
 
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -72,3 +73,12 @@ def check(instance: Instance, step: Caps, checker: Checker) -> float:
     for index, (offset, slope) in enumerate(zip(offsets, slopes, strict=True)):
         require(cap.narrow(offset, slope), f"cap {index}: the minorant does not support its claim")
     return cap.bound
+
+
+def export(instance: Instance, step: Caps, checker: Checker) -> dict[str, Any]:
+    cap, lines = Cap(instance, step.row_scale, step.basis, step.level), []
+    for offset, slope in zip(step.offsets, step.slopes, strict=True):
+        used = {name: batch[0] for name, batch in cap.minorant().used.items()}
+        lines.append({"offset": offset, "slope": slope, "minorant": used})
+        cap.narrow(offset, slope)
+    return {"row_scale": step.row_scale, "ratios": cap._forms.used, "level": step.level, "lines": lines}

@@ -1,5 +1,7 @@
 """The kernel: many columns with one weight pattern are replaced by a few, for a known change in cost."""
 
+from typing import Any
+
 import numpy as np
 
 from wlra.check.arithmetic.ball import Ball
@@ -48,3 +50,11 @@ def _dominates(K: Ball, shift: float, M: Ball) -> bool:
     Z = Ball.of(guessed(solution, (basis.shape[1], columns)))
     E = M - K @ Z
     return bool(is_positive_semidefinite((np.eye(columns) - Z.T @ Z) * shift - E.T @ E))
+
+
+def export(instance: Instance, step: Kernel, checker: Checker) -> dict[str, Any]:
+    groups = [
+        vars(group) | {"scales": largest_multiples(instance.W[:, group.columns], group.pattern)}
+        for group in step.groups
+    ]
+    return {"groups": groups, "proof": checker.export(checker.reduce(instance, step.groups)[0], step.proof)}

@@ -1,5 +1,7 @@
 """The sum of bounds on submatrices that share no observed cell."""
 
+from typing import Any
+
 import numpy as np
 
 from wlra.check.arithmetic.ball import Ball
@@ -18,3 +20,8 @@ def check(instance: Instance, step: Parts, checker: Checker) -> float:
         used[cells] = True
         bounds.append(checker.grant(piece, part.proof))
     return float(Ball.of(np.array(bounds)).sum().lower())
+
+
+def export(instance: Instance, step: Parts, checker: Checker) -> dict[str, Any]:
+    proofs = (checker.export(instance.part(part.rows, part.columns), part.proof) for part in step.parts)
+    return {"parts": [vars(part) | {"proof": proof} for part, proof in zip(step.parts, proofs, strict=True)]}

@@ -1,5 +1,7 @@
 """The class simplex, for few distinct rows of weights: branch on each class's share of the columns of U."""
 
+from typing import Any
+
 import numpy as np
 
 from wlra.check.arithmetic.ball import Ball
@@ -82,3 +84,12 @@ def _cells(step: Simplex, corners: int) -> list[Floats]:
         cells[cell], other = bisect(cells[cell], first, second)
         cells.append(other)
     return cells
+
+
+def export(instance: Instance, step: Simplex, checker: Checker) -> dict[str, Any]:
+    classes = np.unique(step.classes, return_inverse=True)[1]
+    corners = corner_shares(int(classes.max()) + 1, instance.rank)
+    slopes = 1 / np.tensordot(np.stack(_cells(step, len(corners))), corners, 1).mean(1)
+    names, columns = ("bound", "multipliers", "spread", "slopes"), (step.bounds, step.multipliers, step.spreads, slopes)
+    cells = [dict(zip(names, cell, strict=True)) for cell in zip(*columns, strict=True)]
+    return {"classes": classes, "splits": step.splits, "cells": cells}

@@ -236,3 +236,39 @@ def _check_together(ledger: Ledger, waves: list[tuple[int, Boxes, Moves]], level
     justified = np.concatenate(checker.crew.run(ledger, _recheck, jobs))
     owners = np.concatenate([np.full(len(boxes.charts), index) for index, boxes, _ in waves])
     require(justified, f"wave {owners[justified.argmin()]}: {_UNJUSTIFIED}")
+
+
+def export(instance: Instance, step: Tree, checker: Checker) -> dict[str, Any]:
+    """The export numbers the boxes, where a wave names them by their places among the open ones."""
+    ledger, exported = Ledger(instance, step.row_scale, step.basis, checker), []
+    numbers = ledger.open.charts
+    unused = len(numbers)
+    for index, boxes in _walk(ledger, step):
+        wave, axis = step.waves[index], step.waves[index].moves.axis
+        chosen, fresh = numbers[wave.boxes], unused + np.arange((axis > KEEP).sum())
+        numbers = np.concatenate([np.delete(numbers, wave.boxes), chosen[axis != PRUNE], fresh])
+        unused += len(fresh)
+        for batch in ledger.batches(len(chosen)):
+            moves = _export_moves(ledger, boxes.take(batch), wave.level, wave.moves.take(batch))
+            exported += [{"box": number, **move} for number, move in zip(chosen[batch], moves, strict=True)]
+    rows = np.arange(instance.shape[0])
+    charges = [
+        {"columns": charge.columns, "proof": checker.export(instance.part(rows, charge.columns), charge.proof)}
+        for charge in ledger.proof().charges
+    ]
+    ratios = ledger._bounder.forms.used if isinstance(ledger._bounder, AlignedBounder) else None
+    return {"row_scale": step.row_scale, "ratios": ratios, "charges": charges, "moves": exported}
+
+
+def _export_moves(ledger: Ledger, boxes: Boxes, level: float, moves: Moves) -> Iterator[dict[str, Any]]:
+    def row(batch: Any, at: int) -> Any:
+        return {name: row(part, at) for name, part in batch.items()} if isinstance(batch, dict) else batch[at]
+
+    used = ledger._bounder.quadratics(boxes, level, 0.0, ledger.charges).used
+    used |= {"centre": boxes.centred()[0], "convexity": moves.multipliers.astype(float) * level}
+    low, high = kept_ranges(boxes, moves.keep)
+    upper_sides = iter(_apply(boxes, level, moves).upper.low)
+    for at, axis in enumerate(moves.axis):
+        keep = None if axis == PRUNE else {"low": low[at], "high": high[at]}
+        cut = {"axis": axis, "at": next(upper_sides)[axis]} if axis > KEEP else None
+        yield {"level": level, **row(used, at), "keep": keep, "cut": cut}

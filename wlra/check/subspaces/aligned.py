@@ -33,5 +33,5 @@ class AlignedBounder(Bounder):
             under.centre_cost,
             np.sqrt(np.square(regions.frame[:, :, 1 : centre.shape[1] + 1]).sum(1)),
             under.fragile,
-            under.used | {"relations": relations},
+            {"minorant": under.used, "relations": relations},
         )

@@ -44,6 +44,8 @@ class Ratios:
     """Each column's cost when it is fitted by 0, which no subspace exceeds."""
     columns: int
     size: int
+    used: dict[str, Floats]
+    """The choices behind these forms, under their names in an export."""
 
 
 def ratios(instance: Instance, row_scale: Floats, basis: Floats) -> Ratios:
@@ -80,7 +82,8 @@ def ratios(instance: Instance, row_scale: Floats, basis: Floats) -> Ratios:
         # The first entry is the small residual of the best subspace. As a sum of squares it keeps its digits.
         corner = ((signed * rotation[face, 0]).sum().squared() * volume).sum()
         chunks.append(Ball.join([corner[:, None], turned[:, 1:]], 1))
-    return Ratios(rotation, skew, Ball.join(chunks, 0), denominators, energies.sum(), n, size)
+    used = {"basis": basis, "column_scale": unit}
+    return Ratios(rotation, skew, Ball.join(chunks, 0), denominators, energies.sum(), n, size, used)
 
 
 def _products(factors: Ball, count: int) -> Ball:

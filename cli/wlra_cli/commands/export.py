@@ -1,0 +1,43 @@
+"""`wlra export`: write a proof that can be checked without wlra."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from wlra_cli.commands.verify import matched, rejecting
+from wlra_cli.options import FILE, instance_options, load_instance
+from wlra_cli.output import check_writable, force_option, print_fields, rounded_down, write_file
+from wlra_cli.report import instance_fields
+
+
+@click.command(short_help="Write a proof that can be checked without wlra.")
+@click.argument("file", type=FILE)
+@click.argument("certificate_path", metavar="CERTIFICATE", type=click.Path(path_type=Path))
+@click.option("--out", type=FILE, required=True, help="Where to write the proof, as JSON.")
+@force_option
+@instance_options
+def command(file: Path, certificate_path: Path, out: Path, force: bool, **options: Any) -> None:
+    """Write CERTIFICATE, with the table in FILE and every multiplier, as one proof for `python -m wlra_referee`.
+
+    Give FILE, CERTIFICATE and the options as for `wlra verify`. The proof holds your data. Nothing is written for a
+    certificate that is rejected, and the exit code is then 1.
+    """
+    check_writable([out], force)
+    instance = load_instance(file, 1, **options)
+
+    from wlra.solver import export_problem
+
+    with rejecting(certificate_path):
+        problem, certificate = matched(instance, certificate_path)
+        write_file(out, export_problem(problem, certificate), force)
+    print_fields(
+        [
+            *instance_fields(instance),
+            ("rank", certificate.rank),
+            ("lower bound", rounded_down(certificate.lower_bound)),
+            ("digest", problem.digest),
+            ("check with", shlex.join(["python", "-m", "wlra_referee", str(out)])),
+        ]
+    )
