@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from flint import arb, ctx, fmpq, fmpq_poly, fmpz_poly
+from flint import arb, fmpq, fmpq_poly, fmpz_poly
 
 from polysys.circuit import Circuit
 from polysys.deadline import NEVER, Deadline
 from polysys.errors import TooLarge
 from polysys.polynomial import Polynomial, Product, Sum, Variable
+from polysys.precision import working_precision
 
 MAX_PRECISION = 2**18
 
@@ -51,7 +52,7 @@ def real_roots(univariate: fmpq_poly | fmpz_poly) -> list[Real]:
             roots.extend(Algebraic(factor, index) for index in range(len(real_balls(factor))))
     precision = 64
     while True:
-        with ctx.workprec(precision):
+        with working_precision(precision):
             placed = sorted(((ball(root), root) for root in roots), key=lambda pair: pair[0].mid())
             if all(placed[at][0] < placed[at + 1][0] for at in range(len(placed) - 1)):
                 return [root for _, root in placed]
@@ -68,7 +69,7 @@ def sign_at(polynomial: Polynomial, point: Point, deadline: Deadline = NEVER) ->
     used = {name: point[name] for name in circuit.variables}
     precision = 128
     while precision <= MAX_PRECISION:
-        with ctx.workprec(precision):
+        with working_precision(precision):
             (value,) = circuit.evaluate({name: ball(number) for name, number in used.items()}, arb)
             if not value.contains(0):
                 return 1 if value > 0 else -1

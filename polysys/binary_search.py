@@ -8,13 +8,14 @@ from enum import StrEnum
 from fractions import Fraction
 from typing import Generic, NamedTuple, TypeVar
 
-from flint import arb, ctx
+from flint import arb
 
 from polysys.algebraic import Point, ball
 from polysys.circuit import Circuit
 from polysys.deadline import NEVER, Deadline
 from polysys.decision import Answer, Verifier
 from polysys.polynomial import Polynomial, Rational, fraction, rational, total, variable
+from polysys.precision import working_precision
 from polysys.separation import separation_bits
 from polysys.system import Relation, System, constraint
 from polysys.verifiers import decide
@@ -38,6 +39,9 @@ class Step(NamedTuple):
     cost: Fraction
     answer: Answer
     seconds: float
+    lower: Fraction
+    upper: Fraction
+    """The ends of the bracket after this answer."""
 
 
 class Ending(StrEnum):
@@ -93,11 +97,11 @@ def binary_search(
             cost = _between(marks[at - 1], marks[at])
         started = time.perf_counter()
         reply = ask(cost, deadline.within(_QUESTION_SHARE * deadline.remaining))
-        trace.append(Step(cost, reply.answer, time.perf_counter() - started))
         if reply.answer is Answer.SAT:
             upper, witness = cost if reply.cost is None else min(cost, reply.cost), reply.witness
         elif reply.answer is Answer.UNSAT:
             lower = cost
+        trace.append(Step(cost, reply.answer, time.perf_counter() - started, lower, upper))
 
 
 def _between(low: Fraction, high: Fraction) -> Fraction:
@@ -131,7 +135,7 @@ def minimise(
         decision = decide(question, verifier, limit)
         if decision.witness is None:
             return Reply(decision.answer)
-        with ctx.workprec(128):
+        with working_precision(128):
             (value,) = circuit.evaluate({name: ball(number) for name, number in decision.witness.items()}, arb)
             if value < 0:
                 raise ValueError("the objective takes negative values")

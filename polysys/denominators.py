@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from operator import mul
 
-from polysys.polynomial import Polynomial, polynomial, total
+from polysys.polynomial import Polynomial, polynomial
 from polysys.system import RELATIONS, All, Constraint, Relation
 
 
@@ -17,8 +17,11 @@ def common_denominator(denominators: Sequence[Polynomial]) -> tuple[Polynomial, 
 
 def add_fractions(fractions: Sequence[tuple[Polynomial, Polynomial]]) -> tuple[Polynomial, Polynomial]:
     """The numerator and denominator of a sum of (numerator, denominator) pairs."""
-    denominator, others = common_denominator([below for _, below in fractions])
-    return total(above * other for (above, _), other in zip(fractions, others, strict=True)), denominator
+    if len(fractions) < 2:
+        return fractions[0] if fractions else (polynomial(0), polynomial(1))
+    # Halves keep most products short, which makes them quick to expand and tight to bound.
+    (a, b), (c, d) = add_fractions(fractions[: len(fractions) // 2]), add_fractions(fractions[len(fractions) // 2 :])
+    return a * d + c * b, b * d
 
 
 def clear_denominator(numerator: Polynomial, denominator: Polynomial, relation: str) -> All:

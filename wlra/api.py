@@ -26,6 +26,8 @@ def solve(
     starts: int | None = None,
     sketch_size: int | None = None,
     sketch: str | None = None,
+    verifier: str | None = None,
+    confidence: float = 0.9,
     workers: int | None = None,
     scheduler: str | None = None,
     resume: Result | Certificate | None = None,
@@ -37,7 +39,9 @@ def solve(
     """
     from wlra.solver import solve_problem
 
-    settings = Settings(eps, time_limit, method, seed, polish, starts, sketch_size, sketch, workers, scheduler)
+    settings = Settings(
+        eps, time_limit, method, seed, polish, starts, sketch_size, sketch, workers, scheduler, verifier, confidence
+    )
     problem = as_problem(A, rank=rank, weights=weights, sigma=sigma, inverse_variance=inverse_variance)
     return Result.of(solve_problem(problem, settings, resume=None if resume is None else _certificate_of(resume)))
 

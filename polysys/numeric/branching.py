@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from fractions import Fraction
 
-from flint import arb, ctx, fmpq, fmpq_mpoly
+from flint import arb, arb_poly, fmpq, fmpq_mpoly
 
 from polysys.circuit import Circuit
 from polysys.deadline import Deadline
@@ -13,6 +13,7 @@ from polysys.errors import TooLarge
 from polysys.numeric.contraction import Box, Contractor
 from polysys.numeric.intervals import NEGATIVE, POSITIVE, ZERO, Interval, pieces
 from polysys.polynomial import Polynomial, rational
+from polysys.precision import working_precision
 from polysys.system import Constraint, Relation
 
 MAX_OPEN_BOXES = 500_000
@@ -20,6 +21,8 @@ _PRECISION = 128
 # Contraction is many times dearer than a test in balls, so only one bounded box in so many gets it.
 _CONTRACTION_PERIOD = 101
 _MOST_TAYLOR_TERMS = 300
+_MOST_BERNSTEIN_DEGREE = 1_000
+_X = arb_poly([0, 1])
 
 
 class BoxSearch:
@@ -31,9 +34,13 @@ class BoxSearch:
         self.open: deque[tuple[Box, int]] = deque([(box, 0)])
         self._steps = 0
         self._expanded: dict[Polynomial, tuple[fmpq_mpoly, Sequence[str]]] = {}
+        self._univariate: dict[Polynomial, tuple[str, arb_poly]] = {}
         for root in self._circuit.roots:
             alone = Circuit([root], deadline)
-            if math.comb(len(alone.variables) + root.degree, root.degree) <= _MOST_TAYLOR_TERMS and alone.is_small:
+            if len(alone.variables) == 1 and 2 < root.degree <= _MOST_BERNSTEIN_DEGREE:
+                with working_precision(_bernstein_precision(root)):
+                    self._univariate[root] = alone.variables[0], alone.evaluate({alone.variables[0]: _X}, arb)[0]
+            elif math.comb(len(alone.variables) + root.degree, root.degree) <= _MOST_TAYLOR_TERMS and alone.is_small:
                 self._expanded[root] = alone.expanded()[0], alone.variables
 
     def step(self) -> dict[str, Fraction] | None:
@@ -45,7 +52,7 @@ class BoxSearch:
             raise TooLarge(f"branch and bound passed the limit of {MAX_OPEN_BOXES:,} open boxes")
         box, depth = self.open.popleft()
         self._steps += 1
-        if self._steps % _CONTRACTION_PERIOD == 0 or not _is_bounded(box):
+        if self._steps % _CONTRACTION_PERIOD == 0 or not is_bounded(box):
             contracted = self._contractor.contract(box, rounds=1)
             if contracted is None:
                 return None
@@ -55,8 +62,8 @@ class BoxSearch:
         if not wide:
             return centre
         promising = False
-        if _is_bounded(box):
-            with ctx.workprec(_PRECISION):
+        if is_bounded(box):
+            with working_precision(_PRECISION):
                 tested = self._test(box, centre)
             if tested is None:
                 return None
@@ -86,6 +93,13 @@ class BoxSearch:
             if not _signs(on_box[root]) & part.relation:
                 return None
             if not _signs(on_box[root]) & ~part.relation:
+                continue
+            if root in self._univariate:
+                name, expanded = self._univariate[root]
+                if not _bernstein_signs(root, expanded, middles[name], radii[name]) & part.relation:
+                    return None
+                promising = promising and bool(_signs(at_centre[root]) & part.relation)
+                spreads[name] += 1
                 continue
             if root in self._expanded:
                 change, shares = _taylor_change(*self._expanded[root], middles, radii)
@@ -120,12 +134,28 @@ def _taylor_change(
     return change, shares
 
 
+def _bernstein_precision(root: Polynomial) -> int:
+    return _PRECISION + 4 * root.degree  # Expanding, and each change of variable, may cancel a bit for each degree.
+
+
+def _bernstein_signs(root: Polynomial, expanded: arb_poly, middle: fmpq, radius: fmpq) -> Relation:
+    """The signs that a polynomial in one variable may have on an interval.
+
+    With x = low + width / (1 + s), (1 + s)^degree p(x) is a polynomial in s >= 0, whose coefficients bound its sign.
+    """
+    with working_precision(_bernstein_precision(root)):
+        on_unit = expanded(arb_poly([middle - radius, 2 * radius]))
+        # p(low) is the leading coefficient, which would be dropped if it were exactly 0.
+        signs = set(map(_signs, [on_unit[0], *arb_poly(on_unit.coeffs()[::-1])(_X + 1).coeffs()]))
+    return signs.pop() if len(signs) == 1 else Relation.LE | Relation.GT
+
+
 def _signs(value: arb) -> Relation:
     """The signs that a number in this ball may have."""
     return Relation.GT if value > 0 else Relation.LT if value < 0 else Relation.LE | Relation.GT
 
 
-def _is_bounded(box: Box) -> bool:
+def is_bounded(box: Box) -> bool:
     return all(side.is_bounded for side in box.values())
 
 

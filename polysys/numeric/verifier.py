@@ -10,7 +10,7 @@ from polysys.algebraic import Point
 from polysys.circuit import Circuit
 from polysys.deadline import Deadline
 from polysys.decision import Answer, Decision, checked
-from polysys.numeric.branching import BoxSearch
+from polysys.numeric.branching import BoxSearch, is_bounded
 from polysys.numeric.contraction import Contractor
 from polysys.numeric.intervals import LINE
 from polysys.numeric.simplify import simplify
@@ -18,6 +18,8 @@ from polysys.numeric.witness import local_search, roundings
 from polysys.system import All, Constraint, Formula, System
 
 _FIRST_ROUNDS = 4
+_SHORT_DEGREE = 8
+_SHORT_OPERANDS = 100
 _BOXES_PER_TURN = 20
 _MOST_BOXES_PER_TURN = 200
 
@@ -61,6 +63,10 @@ def _cases(formula: Formula, deadline: Deadline) -> Iterator[list[Constraint]]:
             stack.extend((list(chosen), [*others, option]) for option in reversed(first.parts))
 
 
+def _is_long(part: Constraint, deadline: Deadline) -> bool:
+    return part.polynomial.degree > _SHORT_DEGREE and Circuit([part.polynomial], deadline).size > _SHORT_OPERANDS
+
+
 def _attempts(
     case: list[Constraint], names: Sequence[str], rng: np.random.Generator, deadline: Deadline
 ) -> Iterator[Point | None]:
@@ -69,12 +75,18 @@ def _attempts(
     if simplified is None:
         return
     constraints = simplified.constraints
-    contractor = Contractor([*constraints, *simplified.factored], deadline)
     gone = {names[at] for at, _ in simplified.eliminated}
     used = [name for name in Circuit((part.polynomial for part in constraints), deadline).variables if name not in gone]
-    box = contractor.contract(dict.fromkeys(used, LINE), _FIRST_ROUNDS)
-    if box is None:
-        return
+    # Intervals say little about a long polynomial of high degree, so it is left out if the others bound the box.
+    every = [*constraints, *simplified.factored]
+    short = [part for part in every if not _is_long(part, deadline)]
+    for chosen in (short, every)[len(short) == len(every) :]:
+        contractor = Contractor(chosen, deadline)
+        box = contractor.contract(dict.fromkeys(used, LINE), _FIRST_ROUNDS)
+        if box is None:
+            return
+        if is_bounded(box):
+            break
     search = BoxSearch(constraints, contractor, box, deadline)
     for turn in count(1):
         for _ in range(min(turn * _BOXES_PER_TURN, _MOST_BOXES_PER_TURN)):

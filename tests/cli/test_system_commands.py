@@ -34,6 +34,29 @@ def test_a_written_system_is_decided(builder, variables, degree):
         assert lines[0] == answer and len(lines) == 2 + variables * (answer == "sat")
 
 
+def test_with_no_out_the_system_is_printed(folder):
+    printed = run("system a.csv --rank 1 --cost 2").stdout
+    run("system a.csv --rank 1 --cost 2 --out s.smt2")
+    assert printed == (folder / "s.smt2").read_text() and "variables 4" in printed and "(check-sat)" in printed
+    assert json.loads(run("system a.csv --rank 1 --cost 2 --json").stdout)["system"] == printed
+
+
+def test_a_verdict_on_a_sketch_says_so(folder):
+    cost = 1.01 * json.loads(run("solve blocks.npz --method varpro --json").stdout)["cost"]
+    for name in ("s.smt2", "s.tex"):
+        run(f"system blocks.npz --builder sketch --sketch-size 1 --cost {cost} --out {name}")
+        assert "this one sketch" in (folder / name).read_text().splitlines()[0]
+    answer, reason = run("decide s.smt2 --time-limit inf").stdout.splitlines()
+    assert answer == "unsat" and "this sketch only" in reason
+
+
+def test_a_verdict_at_an_infimum_that_is_not_reached_says_so(folder):
+    (folder / "gap.csv").write_text("1,NA\n0,1\n")
+    run("system gap.csv --rank 1 --builder eliminated --cost 0 --out s.smt2")
+    verdict = json.loads(run("decide s.smt2 --json").stdout)
+    assert verdict["answer"] == "sat" and "no U V need reach it" in verdict["meaning"]
+
+
 def test_inspect_counts_the_unknowns_that_system_writes(folder):
     seen = json.loads(run("inspect blocks.npz --sketch-size 3 --json").stdout)
     written = json.loads(run("system blocks.npz --builder sketch --sketch-size 3 --cost 1 --out s.smt2 --json").stdout)
@@ -42,7 +65,7 @@ def test_inspect_counts_the_unknowns_that_system_writes(folder):
         seen["unknowns"]["sketch"] == written["variables"] == (folder / "s.smt2").read_text().count("declare-fun") == 12
     )
     assert set(seen["refusals"]) == {"naive", "exact"}
-    assert seen["auto"] in run("inspect blocks.npz").stdout.splitlines()[-1]
+    assert seen["auto"] in run("inspect blocks.npz").stdout
 
 
 def test_latex_is_written_and_nothing_is_replaced_unasked(folder):
@@ -68,7 +91,7 @@ def test_a_file_saved_on_windows_and_an_irrational_witness(folder):
         ("decide bad.smt2 --time-limit nan", "positive"),
         ("system a.csv --rank 1 --cost inf", "finite"),
         ("system a.csv --rank 1 --cost 1 --sketch-size 3", "--builder sketch"),
-        ("system blocks.npz --builder sketch --cost 1 --eps 1e-9", "unknowns"),
+        ("system blocks.npz --builder sketch --cost 1 --sketch-size 0", "at least 1"),
     ],
 )
 def test_bad_input_gets_one_line(folder, line, cause):

@@ -1,4 +1,5 @@
 import itertools
+import math
 import random
 from fractions import Fraction
 
@@ -100,3 +101,16 @@ def test_stopping_gives_unknown_and_the_default_uses_both_verifiers():
 def test_a_false_witness_from_z3_is_not_sat(monkeypatch):
     monkeypatch.setattr(nlsat, "_real", lambda value: fmpq(1414213562373095, 10**15))
     assert decide(System([constraint(x**2, "=", 2)]), "algebraic").answer == "unknown"
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(("power", "relation"), [(1, "="), (2, "<=")])
+def test_one_variable_of_high_degree_is_decided_by_its_roots(power, relation, seed):
+    # The roots may lie on the ends of the interval.
+    rng = random.Random(seed)
+    roots = [rng.randint(-12, 12) for _ in range(3)]
+    bumps = [(x - rng.randint(-9, 9)) ** 2 + rng.randint(1, 9) for _ in range(40)]
+    low = roots[0] + rng.choice([-3, -2, -1, 0, 1])
+    long = product([*bumps, *((x - root) ** power for root in roots)])
+    system = System([constraint(x, ">=", low), constraint(x, "<=", low + 2), constraint(long, relation)])
+    assert decide(system, "numeric", math.inf).answer == ("sat" if {low, low + 1, low + 2} & {*roots} else "unsat")

@@ -6,7 +6,7 @@ import pytest
 from flint import fmpq
 from structured_instances import FAMILIES, structured, true_cost
 
-from polysys import System, decide, read_smtlib, write_smtlib
+from polysys import Circuit, System, decide, read_smtlib, write_smtlib
 from wlra.algebra.table import Core
 from wlra.errors import MethodRefused
 from wlra.model.problem import Convention, Problem
@@ -62,13 +62,22 @@ def test_a_missing_block_is_a_class_like_any_other():
 
 @pytest.mark.parametrize(("family", "case"), list(zip(FAMILIES, Case, strict=True)))
 def test_the_unknowns_do_not_depend_on_n(family, case):
-    t = 12 if case is Case.BLOCKS else 3
+    t = 3
     for n in (20, 2000):
         problem = structured(family, 6, n)
         structure = Structure.of(problem)
         count = len(sketched(problem, structure, t).variables)
         assert structure.case is case
         assert count == structure.unknowns(1, t) == (2 * t - 1 if case in (Case.ROWS, Case.COLUMNS) else 4 * t)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_no_unknown_is_idle(family):
+    problem = with_gaps(structured(family, 7, 9), np.s_[:, 3], np.s_[4])
+    structure = Structure.of(problem)
+    for formulation in (sketched(problem, structure, 50), builders.naive(problem)):
+        assert set(Circuit(chart.numerator for chart in formulation.charts).variables) == set(formulation.variables)
+    assert len(sketched(problem, structure, 50).variables) == structure.unknowns(1, 50)
 
 
 @pytest.mark.parametrize("verifier", ["algebraic", "numeric"])

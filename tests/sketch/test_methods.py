@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from structured_instances import FAMILIES, structured, true_cost
 
+import wlra
 from wlra.errors import InputError, MethodRefused
 from wlra.model.problem import Convention, Problem
 from wlra.model.settings import METHODS, Settings
@@ -11,7 +12,7 @@ from wlra.runtime.clock import Clock
 from wlra.sketch import method, naive
 from wlra.sketch.cases import Structure
 from wlra.sketch.compression import compress
-from wlra.sketch.low_rank import GuessSearch
+from wlra.sketch.low_rank import GuessSearch, Regressions
 from wlra.sketch.sizes import draw, loss_factor, search_eps, sketch_size
 from wlra.solver import solve_problem
 
@@ -62,20 +63,70 @@ def test_only_a_large_enough_gaussian_sketch_gives_a_probable_bound():
         method.propose(structured("blocks", 40, 40, k=2), Settings(sketch_size=1), Clock(), solve_problem)
 
 
-@pytest.mark.parametrize("family", ["blocks", "columns"])
-def test_one_sketched_system_is_decided_alike_by_all_three_verifiers(family):
-    problem, settings = structured(family, 200 if family == "blocks" else 3, 200), Settings(eps=1, sketch_size=1)
-    costs = []
-    for verifier in ("subspace", "algebraic", "numeric"):
-        found = method.propose(problem, settings, Clock(), solve_problem, verifier=verifier)
-        trace, cost = found.details["binary_search"], true_cost(problem, found.U, found.V)
-        costs.append((max(step["cost"] for step in trace if step["answer"] == "unsat"), cost))
-        assert cost <= 1.1 * costs[-1][0]
-    assert max(refused for refused, _ in costs) < min(reached for _, reached in costs)
-    with pytest.raises(MethodRefused, match="subspace verifier"):
-        method.propose(
-            structured("blocks", 40, 40), Settings(sketch_size=5), Clock(), solve_problem, verifier="algebraic"
-        )
+def through(problem, verifier, **chosen):
+    settings = Settings(method="sketch", verifier=verifier, time_limit=math.inf, **{"eps": 1, **chosen})
+    return method.propose(problem, settings, Clock(), solve_problem)
+
+
+def bracket(problem, found):
+    """The largest refused cost, and the true cost of the factors, which must be the last witness's."""
+    last, cost = found.details["binary_search"][-1], true_cost(problem, found.U, found.V)
+    assert last["lower"] < cost <= 1.1 * last["lower"] and cost == pytest.approx(last["upper"], rel=1e-6)
+    return last["lower"], cost
+
+
+@pytest.mark.parametrize(("family", "shape"), [("blocks", (200, 200)), ("columns", (3, 200)), ("rows", (200, 3))])
+def test_one_sketched_system_is_decided_alike_by_all_three_verifiers(family, shape):
+    problem = structured(family, *shape)
+    ends = [bracket(problem, through(problem, name, sketch_size=1)) for name in (None, "algebraic", "numeric")]
+    assert max(refused for refused, _ in ends) < min(reached for _, reached in ends)
+
+
+def test_with_no_size_given_the_sketch_shrinks_to_what_the_verifier_decides():
+    problem = structured("columns", 60, 50)
+    found = through(problem, "numeric")
+    details = found.details
+    assert bracket(problem, found)[0] < bracket(problem, through(problem, None, sketch_size=1))[1]
+    assert (details["sketch_size"], details["unknowns"], len(details["witness"])) == (1, 1, 1)
+    assert np.shape(details["sketch_matrices"]["S"]) == (1, 60) and not any("bound" in name for name in details)
+    assert "this sketch only" in " ".join(found.notes)
+
+
+@pytest.mark.parametrize(("verifier", "n"), [("algebraic", 3), ("numeric", 6)])
+def test_weights_of_rank_two_are_decided_over_the_guesses(verifier, n):
+    problem = structured("low rank", n, n)
+    found = through(problem, verifier, sketch_size=1)
+    regressions = Regressions.of(problem.A, problem.W, np.array(found.details["sketch_matrices"]["S"]))
+    least = math.inf
+    for angle in np.linspace(0, np.pi, 2000):
+        v = regressions.targets[:, 0] / (regressions.mixes @ [np.cos(angle), np.sin(angle)])
+        u = (problem.W**2 * problem.A) @ v / (problem.W**2 @ v**2)
+        least = min(least, true_cost(problem, u[:, None], v[None]))
+    assert bracket(problem, found)[0] <= least
+
+
+@pytest.mark.parametrize(
+    ("family", "verifier", "size", "advice"),
+    [
+        ("blocks", "algebraic", 5, "20 unknowns.*use a sketch size of 1"),
+        ("columns", "algebraic", None, "use the numeric verifier"),
+        ("low rank", "numeric", None, "; leave the verifier out"),
+    ],
+)
+def test_a_system_past_the_verifier_is_refused_with_a_way_on(family, verifier, size, advice):
+    with pytest.raises(MethodRefused, match=advice):
+        through(structured(family, 40, 40), verifier, sketch_size=size)
+
+
+def test_the_caller_chooses_the_confidence_and_the_verifier():
+    problem = structured("blocks", 30, 30)
+    options = {"rank": 1, "method": "sketch", "eps": 1, "time_limit": math.inf}
+    usual, surer = (wlra.solve(problem.A, problem.W, sketch_size=8, confidence=c, **options) for c in (0.9, 0.99))
+    assert surer.details["probable_lower_bound"] < usual.details["probable_lower_bound"]
+    assert wlra.solve(problem.A, problem.W, verifier="numeric", **options).details["verifier"] == "numeric"
+    for bad in ({"confidence": 1}, {"verifier": "z3"}, {"verifier": "numeric", "method": "auto"}):
+        with pytest.raises(InputError, match=next(iter(bad))):
+            wlra.solve(problem.A, **options | bad)
 
 
 def test_the_gradient_over_the_guesses_matches_differences():

@@ -25,6 +25,10 @@ class Settings:
     """Processes for a long search; by default one for each core, up to 8."""
     scheduler: str | None = None
     """The address of a Dask scheduler, whose workers then do the search."""
+    verifier: str | None = None
+    """For `sketch` and `naive`: decide the polynomial system with z3 ("algebraic") or by branching ("numeric")."""
+    confidence: float = 0.9
+    """The probability with which a sketch's `probable_lower_bound` holds."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.eps, Real) and 0 < self.eps < math.inf):
@@ -35,6 +39,12 @@ class Settings:
             object.__setattr__(self, name, float(getattr(self, name)))  # A float32 would spread into the bound.
         if self.method not in METHODS:
             raise InputError(f"unknown method {self.method!r}; choose from {', '.join(METHODS)}")
+        if self.verifier not in (None, "algebraic", "numeric"):
+            raise InputError(f"unknown verifier {self.verifier!r}; choose algebraic or numeric")
+        if self.verifier and self.method not in ("sketch", "naive"):
+            raise InputError(f"a verifier needs the method sketch or naive, but the method is {self.method}")
+        if not (isinstance(self.confidence, Real) and 0 < self.confidence < 1):
+            raise InputError(f"the confidence must lie between 0 and 1, but is {self.confidence!r}")
         for name, least in (("seed", 0), ("starts", 1), ("sketch_size", 1), ("workers", 1)):
             value = getattr(self, name)
             if (value is not None or name == "seed") and not (isinstance(value, Integral) and value >= least):

@@ -1,9 +1,10 @@
 """The two formulations that need no sketch: every entry of U and V unknown, or V eliminated."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,8 @@ def naive(problem: Problem) -> Formulation:
     (m, n), k = problem.shape, problem.rank
     require_buildable("naive", (m + n) * k, len(problem.values) * (6 * k + 6), 4)
     U, V = unknowns("u", m, k), unknowns("v", k, n)
+    # A row or column with no observed cell needs no unknowns.
+    used_rows, used_columns = np.unique(problem.rows), np.unique(problem.columns)
     columns = list(zip(*V, strict=True))
     cost = linear(
         (squared_weight, (value - dot(U[i], column)) ** 2)
@@ -40,7 +43,9 @@ def naive(problem: Problem) -> Formulation:
         for i, value, squared_weight in entries
     )
     chart = Chart(cost, polynomial(1), lambda point: (read(U, point), read(V, point)))
-    return Formulation(names(U) + names(V), [chart], _normalised(U if m <= n else columns, k))
+    left, right = [U[i] for i in used_rows], [columns[j] for j in used_columns]
+    variables = names(left) + names(list(zip(*right, strict=True)))
+    return Formulation(variables, [chart], _normalised(min(left, right, key=len), k))
 
 
 def _normalised(factor: Matrix, k: int) -> list[Formula]:
@@ -58,32 +63,43 @@ def _within_one(matrix: Matrix) -> list[Formula]:
     return [constraint(entry, *side) for row in matrix for entry in row for side in ((">=", -1), ("<=", 1))]
 
 
-def eliminated(core: Core) -> Formulation:
+class Span(NamedTuple):
+    """Bases on the rows of a core, as a function of a guess with `height` rows and k columns."""
+
+    height: int
+    basis: Callable[[Matrix], Matrix]
+
+
+def eliminated(core: Core, span: Span | None = None) -> Formulation:
     """k (m - k) unknowns Z, where U is Z with the rows of the identity among its own.
 
     Column j costs |D a|^2 - b' adj(G) b / det G, where G = U' D^2 U and b = U' D^2 a. If the C(m, k) placings of the
     identity are few, each is a chart and |Z| <= 1. Otherwise one placing with Z unbounded has the same infimum.
+    With a `span`, Z and the identity make up its guess instead.
     """
-    m, k = len(core.rows), core.problem.rank
+    (m, basis), k = span or (len(core.rows), lambda guess: guess), core.problem.rank
     if not core.dimension:
-        return Formulation([], [Chart(polynomial(0), polynomial(1), lambda _: core.factors(np.eye(0, k))[:2])])
+        nothing = Chart(polynomial(0), polynomial(1), lambda _: core.factors(np.eye(0, k))[:2])
+        return Formulation([], [nothing], attained=False)
     bounded = math.comb(m, k) <= MAX_CHARTS
     placings = list(combinations(range(m), k)) if bounded else [tuple(range(k))]
     per_chart = len(core.problem.values) * k * (k + 1) + len(core.columns) * 8 * k * k * 2**k
-    require_buildable("eliminated", core.dimension, len(placings) * per_chart, 2 * k * len(core.columns))
+    require_buildable("eliminated", k * (m - k), len(placings) * per_chart, 2 * k * len(core.columns))
     Z, columns = unknowns("z", m - k, k), core.entries()
 
-    def factors(pivots: tuple[int, ...], point: Mapping[str, float]) -> Factors:
-        return core.factors(np.array(_placed(np.eye(k).tolist(), read(Z, point).tolist(), pivots)))[:2]
+    def factors(U: Matrix, point: Mapping[str, float]) -> Factors:
+        values = read(U, point)
+        return core.factors(values / np.abs(values).max())[:2]
 
     identity = [[polynomial(int(i == j)) for j in range(k)] for i in range(k)]
     charts = []
     for pivots in placings:
         # G is positive definite for a column that is observed in every row of the identity.
         has_poles = any(not {entry.row for entry in column}.issuperset(pivots) for column in columns)
-        cost = _eliminated_cost(_placed(identity, Z, pivots), columns)
-        charts.append(Chart(*cost, partial(factors, pivots), has_poles))
-    return Formulation(names(Z), charts, _within_one(Z) if bounded else [])
+        U = basis(_placed(identity, Z, pivots))
+        charts.append(Chart(*_eliminated_cost(U, columns), partial(factors, U), has_poles or span is not None))
+    attained = bounded and len(core.problem.values) == math.prod(core.problem.shape)
+    return Formulation(names(Z), charts, _within_one(Z) if bounded else [], attained)
 
 
 def _placed(identity: Sequence, Z: Sequence[Sequence[Variable]], pivots: tuple[int, ...]) -> list:

@@ -8,8 +8,9 @@ import numpy as np
 from wlra.errors import InputError, MethodRefused
 from wlra.model.arrays import Floats, Indices
 from wlra.model.problem import Problem
+from wlra.model.settings import Settings
 from wlra.prove.kernel.classes import column_classes
-from wlra.sketch.sizes import CONFIDENCE, sketch_size
+from wlra.sketch.sizes import sketch_size
 
 MAX_CLASSES = 32
 MAX_RANK = 16
@@ -28,6 +29,7 @@ class Case(StrEnum):
 class Structure:
     """Classes hold the positions of rows, or columns, of W that are equal up to scale. Empty ones are in none."""
 
+    shape: tuple[int, int]
     row_classes: list[Indices]
     column_classes: list[Indices]
     rank: int | None
@@ -37,7 +39,7 @@ class Structure:
     def of(cls, problem: Problem) -> "Structure":
         W = problem.W
         basis = column_basis(W)
-        return cls(_classes(W.T), _classes(W), None if basis is None else basis.shape[1])
+        return cls(problem.shape, _classes(W.T), _classes(W), None if basis is None else basis.shape[1])
 
     @property
     def case(self) -> Case:
@@ -55,21 +57,30 @@ class Structure:
             )
         return Case.LOW_RANK
 
-    def size(self, k: int, eps: float, chosen: int | None, confidence: float = CONFIDENCE) -> int:
+    def size(self, k: int, eps: float, chosen: int | None, confidence: float = Settings.confidence) -> int:
         """t: the caller's choice, or else the one that eps and the confidence call for."""
         derived = sketch_size(k, eps, 1 if self.case in (Case.ROWS, Case.COLUMNS) else 2, confidence)
         if chosen is not None and chosen < k:
             raise InputError(f"the sketch size must be at least the rank, {k}, but is {chosen}")
         return derived if chosen is None else chosen
 
+    def sketched_shape(self, t: int) -> tuple[int, int]:
+        """The rows and columns that a sketch leaves: t for each class, or fewer if the class or the table is small."""
+        m, n = self.shape
+        if self.case in (Case.COLUMNS, Case.BLOCKS):
+            n = sum(min(t, m, len(members)) for members in self.column_classes)
+        if self.case in (Case.ROWS, Case.BLOCKS):
+            m = sum(min(t, n, len(members)) for members in self.row_classes)
+        return m, n
+
     def unknowns(self, k: int, t: int) -> int:
-        """The unknowns of the sketched system. The size of the table plays no part."""
-        rows, columns = len(self.row_classes), len(self.column_classes)
+        """The unknowns of the sketched system. They do not grow with the table once each class has t members."""
+        m, n = self.sketched_shape(t)
         if self.case is Case.BLOCKS:
-            return (rows + columns) * t * k
+            return (m + n) * k
         if self.case is Case.LOW_RANK:
-            return 2 * (self.rank or 0) * t * k
-        return ((rows if self.case is Case.ROWS else columns) * t - k) * k
+            return (self.rank or 0) * (min(t, m) + min(t, n)) * k
+        return max(0, (m if self.case is Case.ROWS else n) - k) * k
 
 
 def _classes(W: Floats) -> list[Indices]:

@@ -23,7 +23,8 @@ class _Side(NamedTuple):
     W: Floats
     offset: float
     lift: Callable[[Floats], Floats]
-    lossy: bool
+    sketch: Floats | None
+    """None if nothing had to be left out."""
 
 
 @dataclass(frozen=True)
@@ -36,27 +37,32 @@ class Compressed:
     small: Problem
     offset: float
     lift: Callable[[Floats, Floats], Factors]
-    lossy_sides: int
-    """The sides on which the sketch left something out."""
+    sketches: dict[str, Floats]
+    """Those that left something out: S shortens the columns, and then T the rows."""
 
 
 def compress(problem: Problem, structure: Structure, t: int, kind: str, rng: np.random.Generator) -> Compressed:
     def instance(A: Floats, W: Floats) -> Problem:
         return Problem.from_arrays(A, W, rank=problem.rank)
 
+    def sketches(**sides: _Side) -> dict[str, Floats]:
+        return {name: side.sketch for name, side in sides.items() if side.sketch is not None}
+
     if structure.case is Case.ROWS:
         rows = _compress_columns(problem.A.T, problem.W.T, structure.row_classes, t, kind, rng)
-        return Compressed(instance(rows.A.T, rows.W.T), rows.offset, lambda U, V: (rows.lift(U.T).T, V), rows.lossy)
+        return Compressed(
+            instance(rows.A.T, rows.W.T), rows.offset, lambda U, V: (rows.lift(U.T).T, V), sketches(T=rows)
+        )
     columns = _compress_columns(problem.A, problem.W, structure.column_classes, t, kind, rng)
     if structure.case is Case.COLUMNS:
         small = instance(columns.A.T, columns.W.T)
-        return Compressed(small, columns.offset, lambda U, V: (V.T, columns.lift(U.T)), columns.lossy)
+        return Compressed(small, columns.offset, lambda U, V: (V.T, columns.lift(U.T)), sketches(S=columns))
     both = _compress_columns(columns.A.T, columns.W.T, structure.row_classes, t, kind, rng)
     return Compressed(
         instance(both.A.T, both.W.T),
         columns.offset + both.offset,
         lambda U, V: (both.lift(U.T).T, columns.lift(V)),
-        columns.lossy + both.lossy,
+        sketches(S=columns, T=both),
     )
 
 
@@ -87,4 +93,4 @@ def _compress_columns(
             start += len(R)
         return V
 
-    return _Side(np.hstack(tables), np.hstack(weights), offset, lift, lossy)
+    return _Side(np.hstack(tables), np.hstack(weights), offset, lift, sketch() if lossy else None)

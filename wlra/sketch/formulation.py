@@ -5,15 +5,22 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
-from flint import arb, ctx
+from flint import arb
 
 from polysys import All, AnyOf, Circuit, Deadline, Formula, Point, Polynomial, Reply, System, constraint, decide
 from polysys.algebraic import ball, sign_at
 from polysys.deadline import NEVER
 from polysys.polynomial import Rational, fraction
+from polysys.precision import working_precision
 from wlra.model.arrays import Floats
 
 Factors: TypeAlias = tuple[Floats, Floats]
+
+
+class Witness(NamedTuple):
+    factors: Factors
+    point: dict[str, float]
+    """The values of the unknowns, from which the factors were recovered."""
 
 
 class Chart(NamedTuple):
@@ -33,6 +40,8 @@ class Formulation:
     """The cost at a point is the least over the charts."""
     domain: Sequence[Formula] = ()
     """Restrictions on the unknowns that lose no value of the cost."""
+    attained: bool = True
+    """If not, the answer may go either way when C is the infimum of the cost itself."""
 
     def system(self, cost: Rational) -> System:
         def within(chart: Chart) -> All:
@@ -52,14 +61,18 @@ class Formulation:
         if not priced:
             raise ValueError("every chart's denominator vanishes at this point")
         cost, chart = min(priced, key=lambda pair: pair[0])
-        return cost, chart.factors({name: float(ball(number)) for name, number in point.items()})
+        return cost, chart.factors(_floats(point))
 
-    def ask(self, verifier: str, cost: Fraction, deadline: Deadline) -> Reply[Factors]:
+    def ask(self, verifier: str, cost: Fraction, deadline: Deadline) -> Reply[Witness]:
         decision = decide(self.system(cost), verifier, deadline)
         if decision.witness is None:
             return Reply(decision.answer)
         reached, factors = self.at(decision.witness)
-        return Reply(decision.answer, factors, reached)
+        return Reply(decision.answer, Witness(factors, _floats(decision.witness)), reached)
+
+
+def _floats(point: Point) -> dict[str, float]:
+    return {name: float(ball(number)) for name, number in point.items()}
 
 
 def _value(chart: Chart, point: Point, deadline: Deadline) -> Fraction:
@@ -67,7 +80,7 @@ def _value(chart: Chart, point: Point, deadline: Deadline) -> Fraction:
     if sign_at(chart.numerator, point, deadline) == 0:
         return Fraction(0)
     while True:
-        with ctx.workprec(precision):
+        with working_precision(precision):
             above, below = circuit.evaluate({name: ball(number) for name, number in point.items()}, arb)
             if (above / below).rel_accuracy_bits() >= 100:
                 return fraction((above / below).upper().fmpq())

@@ -1,40 +1,72 @@
 """The guess-a-sketch formulations, whose unknowns do not grow with the table."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from flint import fmpq
 
 from polysys import Polynomial, common_denominator, linear, total
 from polysys.polynomial import Variable, polynomial
-from wlra.algebra.table import Core, decimal, exact_columns
+from wlra.algebra.table import Core, decimal, exact_columns, transposed
+from wlra.model.arrays import Floats
 from wlra.model.problem import Problem
-from wlra.sketch.builders import eliminated, naive, require_buildable
+from wlra.sketch.builders import Span, eliminated, naive, require_buildable
 from wlra.sketch.cases import Case, Structure
 from wlra.sketch.compression import Compressed, compress
+from wlra.sketch.deciding import MAX_ELIMINATED_UNKNOWNS, decidable_builder
 from wlra.sketch.formulation import Chart, Factors, Formulation
 from wlra.sketch.low_rank import Regressions
-from wlra.sketch.matrices import determinant, dot, names, read, solve_cleared, unknowns
+from wlra.sketch.matrices import Matrix, determinant, dot, names, read, solve_cleared, unknowns
 from wlra.sketch.sizes import draw
+
+# Measured: the cells of the largest table with weights of rank 2 that each verifier decides.
+MAX_LOW_RANK_CELLS = {"algebraic": 9, "numeric": 200}
+
+
+class DecidableSketch(NamedTuple):
+    builder: str
+    formulation: Formulation
+    matrices: dict[str, Floats]
+    compressed: Compressed | None
 
 
 def sketched(problem: Problem, structure: Structure, t: int, kind: str = "gaussian", seed: int = 0) -> Formulation:
+    """With classes on both sides, a quartic. With classes on one, the other factor is eliminated."""
     rng, count = np.random.default_rng(seed), structure.unknowns(problem.rank, t)
     require_buildable("sketched", count, 10 * count, 4)
     if structure.case is Case.LOW_RANK:
         return _low_rank(problem, count, t, kind, rng)
-    return from_compressed(compress(problem, structure, t, kind, rng), structure.case, count)
-
-
-def from_compressed(compressed: Compressed, case: Case, count: int = 0) -> Formulation:
-    """With classes on both sides, a quartic. With classes on one, the other factor is eliminated.
-
-    A class with fewer than t members leaves some guesses without effect. They are declared all the same, up to `count`.
-    """
+    compressed = compress(problem, structure, t, kind, rng)
     small = compressed.small
-    inner = naive(small) if case is Case.BLOCKS else eliminated(Core.upright(small))
+    return _lifted(naive(small) if structure.case is Case.BLOCKS else eliminated(Core.upright(small)), compressed)
+
+
+def decidable_sketch(
+    problem: Problem, structure: Structure, t: int, kind: str, seed: int, verifier: str
+) -> DecidableSketch | None:
+    """A system for the sketch of size t that the verifier can decide, if there is one."""
+    k, rng, low_rank = problem.rank, np.random.default_rng(seed), structure.case is Case.LOW_RANK
+    if low_rank and t < min(problem.shape):
+        fits = t == 1 and structure.rank == 2 and math.prod(problem.shape) <= MAX_LOW_RANK_CELLS[verifier]
+        return _one_guess(problem, structure, draw(kind, t, problem.shape[0], rng)) if fits else None
+    if k * (min(structure.sketched_shape(t)) - k) > MAX_ELIMINATED_UNKNOWNS:
+        return None
+    whole = Compressed(problem, 0.0, lambda U, V: (U, V), {})
+    compressed = whole if low_rank else compress(problem, structure, t, kind, rng)
+    builder = decidable_builder(compressed.small, verifier, quartic=low_rank or structure.case is Case.BLOCKS)
+    if builder is None:
+        return None
+    inner = naive(compressed.small) if builder == "naive" else eliminated(Core.of(compressed.small))
+    return DecidableSketch(builder, _lifted(inner, compressed), compressed.sketches, compressed)
+
+
+def _lifted(inner: Formulation, compressed: Compressed) -> Formulation:
+    """From a formulation of the compressed instance, one of the whole."""
 
     def factors(chart: Chart, point: Mapping[str, float]) -> Factors:
         return compressed.lift(*chart.factors(point))
@@ -44,8 +76,23 @@ def from_compressed(compressed: Compressed, case: Case, count: int = 0) -> Formu
         chart._replace(numerator=chart.numerator + chart.denominator * offset, factors=partial(factors, chart))
         for chart in inner.charts
     ]
-    idle = [f"idle_{index + 1}" for index in range(count - len(inner.variables))]
-    return Formulation([*inner.variables, *idle], charts, inner.domain)
+    return replace(inner, charts=charts)
+
+
+def _one_guess(problem: Problem, structure: Structure, S: Floats) -> DecidableSketch:
+    """Weights of low rank, at t = k = 1: v_j = targets[j] / (mixes[j] . P), up to scale, and U is eliminated."""
+    core, regressions = Core.upright(transposed(problem)), Regressions.of(problem.A, problem.W, S)
+    # Columns with equal weights share a divisor. Repeating it would give the system a zero that nothing refutes.
+    classes = [kept for members in structure.column_classes if (kept := [j for j in members if j in core.rows])]
+
+    def cleared(P: Matrix) -> Matrix:
+        mixes = (map(decimal, regressions.mixes[members[0]]) for members in classes)
+        others = common_denominator([linear(zip(mix, chain(*P), strict=True)) for mix in mixes])[1]
+        multiplier = {j: other for members, other in zip(classes, others, strict=True) for j in members}
+        return [[multiplier[j] * decimal(regressions.targets[j, 0])] for j in core.rows]
+
+    formulation = eliminated(core._replace(flipped=True), Span(regressions.basis.shape[1], cleared))
+    return DecidableSketch("eliminated", formulation, {"S": S}, None)
 
 
 def _low_rank(problem: Problem, count: int, t: int, kind: str, rng: np.random.Generator) -> Formulation:
@@ -55,8 +102,8 @@ def _low_rank(problem: Problem, count: int, t: int, kind: str, rng: np.random.Ge
     require_buildable("sketched", count, operands, 4 * k * (m + n))
     of_columns = Regressions.of(problem.A, problem.W, draw(kind, t, m, rng))
     of_rows = Regressions.of(problem.A.T, problem.W.T, draw(kind, t, n, rng))
-    P = [unknowns(f"p_{a + 1}", t, k) for a in range(of_columns.basis.shape[1])]
-    Q = [unknowns(f"q_{b + 1}", t, k) for b in range(of_rows.basis.shape[1])]
+    P = [unknowns(f"p_{a + 1}", min(t, m), k) for a in range(of_columns.basis.shape[1])]
+    Q = [unknowns(f"q_{b + 1}", min(t, n), k) for b in range(of_rows.basis.shape[1])]
     (V, below_v), (U, below_u) = _cleared_solutions(of_columns, P), _cleared_solutions(of_rows, Q)
     below, span = below_u * below_v, range(k)
 

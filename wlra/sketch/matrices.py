@@ -1,12 +1,13 @@
 """Small matrices of unexpanded polynomials."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import TypeAlias
 
 import numpy as np
 
-from polysys import Polynomial, linear, total, variable
+from polysys import Circuit, Polynomial, linear, total, variable
 from polysys.polynomial import Operand, Variable, polynomial
 from wlra.model.arrays import Floats
 
@@ -21,8 +22,10 @@ def names(matrix: Sequence[Sequence[Variable]]) -> list[str]:
     return [entry.name for row in matrix for entry in row]
 
 
-def read(matrix: Sequence[Sequence[Variable]], point: Mapping[str, float]) -> Floats:
-    return np.array([[point[entry.name] for entry in row] for row in matrix])
+def read(matrix: Matrix, point: Mapping[str, float]) -> Floats:
+    """The matrix at a point. An unknown that the point lacks is 0."""
+    circuit = Circuit(entry for row in matrix for entry in row)
+    return np.reshape(circuit.evaluate(defaultdict(float, point), float), (len(matrix), -1))
 
 
 def dot(left: Sequence[Polynomial], right: Sequence[Operand]) -> Polynomial:

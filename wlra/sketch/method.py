@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -19,13 +18,12 @@ from wlra.model.settings import Settings
 from wlra.runtime.clock import Clock
 from wlra.sketch.cases import Case, Structure
 from wlra.sketch.compression import Compressed, compress
-from wlra.sketch.formulation import Factors
-from wlra.sketch.guess import from_compressed
+from wlra.sketch.deciding import MAX_ELIMINATED_UNKNOWNS, Outcome, decide_cost, search_cost
+from wlra.sketch.formulation import Witness
+from wlra.sketch.guess import decidable_sketch
 from wlra.sketch.low_rank import GuessSearch
-from wlra.sketch.searching import search_cost
-from wlra.sketch.sizes import CONFIDENCE, draw, loss_factor, search_eps
+from wlra.sketch.sizes import draw, loss_factor, search_eps
 
-MAX_DECIDED_UNKNOWNS = 6
 # The compression is done in floating point, so a bound gives up this share of |W A| from its square root.
 _ROUNDING = 1e-11
 
@@ -33,72 +31,90 @@ Solve = Callable[..., Record]
 """`wlra.solver.solve_problem`, for the compressed instance."""
 
 
-class SubspaceVerifier:
-    """Answers every question from one proved solve of the compressed instance."""
-
-    def __init__(self, compressed: Compressed, eps: float, settings: Settings, clock: Clock, solve: Solve) -> None:
-        # The offset is known exactly, so the small instance needs less relative accuracy than the whole.
-        small, offset = compressed.small, compressed.offset
-        rough = next(starts(small, "varpro", settings.seed, clock)).cost
-        needed = eps / 3 * (1 + (min(offset / rough, 10) if rough else 0))
-        inner = replace(settings, method="auto", polish=True, eps=needed, time_limit=math.inf)
-        result = solve(small, inner, within=clock)
-        self.factors = compressed.lift(result.U, result.V)
-        self._lower, self._upper = (Fraction(offset) + Fraction(part) for part in (result.lower_bound, result.cost))
-
-    def ask(self, cost: Fraction, deadline: Deadline) -> Reply[Factors]:
-        if self._upper <= cost:
-            return Reply(Answer.SAT, self.factors, self._upper)
-        return Reply(Answer.UNSAT if cost < self._lower else Answer.UNKNOWN)
-
-
-def propose(
-    problem: Problem,
-    settings: Settings,
-    clock: Clock,
-    solve: Solve,
-    *,
-    confidence: float = CONFIDENCE,
-    verifier: str = "subspace",
-) -> Proposal:
-    """`verifier` is subspace, or one of polysys. Weights of low rank are searched numerically whatever it is."""
-    structure, k = Structure.of(problem), problem.rank
-    t = structure.size(k, settings.eps, settings.sketch_size, confidence)
+def propose(problem: Problem, settings: Settings, clock: Clock, solve: Solve) -> Proposal:
+    structure = Structure.of(problem)
+    t = structure.size(problem.rank, settings.eps, settings.sketch_size, settings.confidence)
+    if settings.verifier:
+        return _through_verifier(problem, structure, t, settings.verifier, settings, clock)
     kind, rng = settings.sketch or "gaussian", np.random.default_rng(settings.seed)
-    details: dict[str, Any] = {"sketch_case": structure.case.value, "sketch_size": t}
     if structure.case is Case.LOW_RANK:
-        m = problem.shape[0]
-        search = GuessSearch(problem, draw(kind, t, m, rng) if t < m else np.eye(m))
+        m, k = problem.shape[0], problem.rank
+        search = GuessSearch(problem, draw(kind, t, m, rng))
         count = settings.starts or min(16, max(1, 400_000 // problem.A.size))
-        best = min(islice(search.descents(rng, clock), count), key=lambda fit: fit.cost)
-        details["unknowns"] = search.regressions.basis.shape[1] * min(t, m) * k
-        note = "The guesses were searched numerically, so the sketch promises no eps."
+        best = min(islice(search.descents(rng, clock.share(0.9)), count), key=lambda fit: fit.cost)
+        details = _described(structure, t) | {"unknowns": search.regressions.basis.shape[1] * min(t, m) * k}
+        note = "The guesses were searched numerically, so the sketch promises no eps. No bound or ratio rests on it."
         return Proposal(best.U, best.V, details, (note,))
+    compressed = compress(problem, structure, t, kind, rng)
+    outcome = _solved(problem, compressed, settings, clock.share(0.9), solve)
+    details = _described(structure, t) | {"unknowns": structure.unknowns(problem.rank, t), "verifier": "subspace"}
+    return _with_bound(problem, compressed, t, settings, outcome._replace(details=details | outcome.details))
 
-    compressed, eps = compress(problem, structure, t, kind, rng), search_eps(settings.eps)
-    if verifier == "subspace":
-        subspace = SubspaceVerifier(compressed, eps, settings, clock.share(0.9), solve)
-        # Its answers take no time, so a run that was stopped still reports what had been refused by then.
-        outcome = search_cost(problem, subspace.ask, eps, Clock())._replace(factors=subspace.factors)
-    else:
-        formulation = from_compressed(compressed, structure.case)
-        if len(formulation.variables) > MAX_DECIDED_UNKNOWNS:
-            raise MethodRefused(
-                f"the sketched system has {len(formulation.variables):,} unknowns, and the {verifier} verifier is "
-                f"given at most {MAX_DECIDED_UNKNOWNS}; use the subspace verifier"
-            )
-        outcome = search_cost(problem, partial(formulation.ask, verifier), eps, clock)
 
-    size = float(np.linalg.norm(problem.weights * problem.values))
-    refused = max(0.0, math.sqrt(outcome.refused) - _ROUNDING * size) ** 2
-    details |= {"unknowns": structure.unknowns(k, t), "sketched_shape": compressed.small.shape, "verifier": verifier}
+def _described(structure: Structure, t: int) -> dict[str, Any]:
+    return {"sketch_case": structure.case.value, "sketch_size": t}
+
+
+def _solved(problem: Problem, compressed: Compressed, settings: Settings, clock: Clock, solve: Solve) -> Outcome:
+    """Answer every question from one proved solve of the compressed instance."""
+    # The offset is known exactly, so the small instance needs less relative accuracy than the whole.
+    small, offset, eps = compressed.small, compressed.offset, search_eps(settings.eps)
+    rough = next(starts(small, "varpro", settings.seed, clock)).cost
+    needed = eps / 3 * (1 + (min(offset / rough, 10) if rough else 0))
+    result = solve(small, replace(settings, method="auto", polish=True, eps=needed, time_limit=math.inf), within=clock)
+    found = Witness(compressed.lift(result.U, result.V), {})
+    lower, upper = (Fraction(offset) + Fraction(part) for part in (result.lower_bound, result.cost))
+
+    def ask(cost: Fraction, _: Deadline) -> Reply[Witness]:
+        if upper <= cost:
+            return Reply(Answer.SAT, found, upper)
+        return Reply(Answer.UNSAT if cost < lower else Answer.UNKNOWN)
+
+    # The answers take no time, so a run that was stopped still reports what had been refused by then.
+    return search_cost(problem, ask, eps, Deadline())._replace(factors=found.factors)
+
+
+def _through_verifier(
+    problem: Problem, structure: Structure, wanted: int, verifier: str, settings: Settings, clock: Clock
+) -> Proposal:
+    """The algorithm as written. Unless the caller chose a size, the sketch shrinks until the verifier can decide it."""
+    k, kind = problem.rank, settings.sketch or "gaussian"
+    for t in (wanted, *range(min(wanted - 1, k + MAX_ELIMINATED_UNKNOWNS), k - 1, -1)):
+        if sketch := decidable_sketch(problem, structure, t, kind, settings.seed, verifier):
+            break
+    if not sketch or (settings.sketch_size and t < wanted):
+        other = verifier == "algebraic" and decidable_sketch(problem, structure, k, kind, settings.seed, "numeric")
+        advice = f"use a sketch size of {t}, or " if sketch else "use the numeric verifier, or " if other else ""
+        (m, n), size = problem.shape, wanted if sketch else k
+        raise MethodRefused(
+            f"the {verifier} verifier cannot decide a sketch of size {size:,} here ({m:,} x {n:,}, weights with "
+            f"{structure.case}, {structure.unknowns(k, size):,} unknowns); {advice}leave the verifier out"
+        )
+    outcome = decide_cost(problem, sketch.formulation, verifier, search_eps(settings.eps), clock)
+    matrices = {name: matrix.tolist() for name, matrix in sketch.matrices.items()}
+    details = _described(structure, t) | ({"sketch_matrices": matrices} if matrices else {})
     notes = outcome.notes
-    if not compressed.lossy_sides:
+    if t < wanted:
+        notes += (f"The sketch has size {t}, the most that this verifier decides. eps calls for {wanted:,}.",)
+    if matrices:
+        notes += ("In the binary search, unsat is about this sketch only: other factors may cost less.",)
+    outcome = outcome._replace(details=details | {"builder": sketch.builder} | outcome.details, notes=notes)
+    if sketch.compressed is None:
+        return Proposal(*outcome.factors, outcome.details, outcome.notes)
+    return _with_bound(problem, sketch.compressed, t, settings, outcome)
+
+
+def _with_bound(problem: Problem, compressed: Compressed, t: int, settings: Settings, outcome: Outcome) -> Proposal:
+    """Add what the refused cost says about the whole instance."""
+    k, size = problem.rank, float(np.linalg.norm(problem.weights * problem.values))
+    refused = max(0.0, math.sqrt(outcome.refused) - _ROUNDING * size) ** 2
+    details, notes = outcome.details | {"sketched_shape": compressed.small.shape}, outcome.notes
+    if not compressed.sketches:
         details["verifier_lower_bound"] = refused
         notes += (f"A sketch of size {t:,} leaves nothing out here. A larger eps makes it smaller.",)
-    elif kind == "gaussian" and t >= k + 2:
-        loss = loss_factor(k, t, compressed.lossy_sides, confidence)
-        details |= {"probable_lower_bound": refused / loss, "confidence": confidence}
+    elif settings.sketch in (None, "gaussian") and t >= k + 2:
+        loss = loss_factor(k, t, len(compressed.sketches), settings.confidence)
+        details |= {"probable_lower_bound": refused / loss, "confidence": settings.confidence}
     else:
         notes += (f"Only a Gaussian sketch of size {k + 2} or more gives a probable lower bound.",)
-    return Proposal(*outcome.factors, details | outcome.details, notes)
+    return Proposal(*outcome.factors, details, notes)

@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
-from wlra.errors import InputError
 from wlra.model.arrays import Floats
+from wlra.model.settings import Settings
 from wlra.sketch.transforms import make_sketch
 
-CONFIDENCE = 0.9
 _SEARCH_SHARE = 0.1
 _GRID = 2.0**-24
 
@@ -28,14 +27,14 @@ def loss_factor(k: int, t: int, sides: int, confidence: float) -> float:
     return 1 + ((1 + k / (t - k - 1)) ** sides - 1) / (1 - confidence)
 
 
-def sketch_size(k: int, eps: float, sides: int, confidence: float = CONFIDENCE) -> int:
+def sketch_size(k: int, eps: float, sides: int, confidence: float = Settings.confidence) -> int:
     """The least t whose loss, together with that of the binary search, is within 1 + eps."""
-    if not 0 < confidence < 1:
-        raise InputError(f"the confidence must lie between 0 and 1, but is {confidence!r}")
     allowed = (eps - search_eps(eps)) / (1 + search_eps(eps)) * (1 - confidence)
     return k + 1 + math.ceil(k / max(math.expm1(math.log1p(allowed) / sides), 1e-18))
 
 
 def draw(kind: str, t: int, dimension: int, rng: np.random.Generator) -> Floats:
-    """A t x dimension sketch, rounded to rationals with a power of two below."""
+    """A t x dimension sketch, rounded to rationals with a power of two below. The identity, if t is no smaller."""
+    if t >= dimension:
+        return np.eye(dimension)
     return np.round(make_sketch(kind, t, dimension, rng).dense() / _GRID) * _GRID

@@ -2,12 +2,15 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from wlra_cli.options import FILE, instance_options, load_problem
 from wlra_cli.output import BadInput, check_writable, force_option, json_option, print_fields, print_json, write_file
+
+if TYPE_CHECKING:
+    from wlra.model.problem import Problem
 
 SKETCH_EPS = 0.25
 
@@ -20,7 +23,9 @@ SKETCH_EPS = 0.25
 @click.option("--sketch-size", type=int, help="t for the sketch; by default it follows from the rank and --eps.")
 @click.option("--eps", type=float, default=SKETCH_EPS, show_default=True, help="What the sketch may lose.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Seed of the sketch.")
-@click.option("--out", type=FILE, help="Write SMT-LIB here, or LaTeX if the name ends in .tex.")
+@click.option(
+    "--out", type=FILE, help="Write SMT-LIB here, or LaTeX if the name ends in .tex; by default it is printed."
+)
 @force_option
 @json_option
 @instance_options
@@ -62,23 +67,50 @@ def command(
         else:
             formulation = builders.naive(problem) if builder == "naive" else builders.eliminated(Core.of(problem))
         system = formulation.system(decimal(cost))
+        how = ", ".join(f"{name} {value}" for name, value in fields.items())
+        measures = {
+            "variables": len(system.variables),
+            "degree": system.degree,
+            "constraints": len(system.constraints),
+            "bit_size": system.bit_size,
+        }
+        heading = [
+            *_question(problem, cost, builder == "sketch", formulation.attained),
+            f"Written by wlra system: {how}.",
+            ", ".join(f"{name} {value}" for name, value in measures.items()),
+        ]
         if out and out.suffix == ".tex":
             from polysys.symbolic import to_latex
 
-            write_file(out, to_latex(system), force)
-        elif out:
-            how = ", ".join(f"{name} {value}" for name, value in fields.items())
-            question = f"Is there a matrix U V of rank {problem.rank} with {problem.convention.objective} <= {cost!r}?"
-            write_file(out, write_smtlib(system, f"{question}\nWritten by wlra system: {how}."), force)
+            text = to_latex(system, "\n".join(heading))
+        else:
+            text = write_smtlib(system, "\n".join(heading))
     except TooLarge as error:
         raise BadInput(str(error)) from None
-    fields |= {
-        "variables": len(system.variables),
-        "degree": system.degree,
-        "constraints": len(system.constraints),
-        "bit_size": system.bit_size,
-    }
+    fields |= measures
+    if out:
+        write_file(out, text, force)
     if as_json:
-        print_json(fields)
-    else:
+        print_json(fields if out else fields | {"system": text})
+    elif out:
         print_fields((name.replace("_", " "), value) for name, value in fields.items())
+    else:
+        click.echo(text, nl=False)
+
+
+def _question(problem: "Problem", cost: float, sketched: bool, attained: bool) -> list[str]:
+    """What the system asks. Where an answer says less than yes or no, a line that `wlra decide` repeats says what."""
+    asked = f"a matrix U V of rank at most {problem.rank} with {problem.convention.objective} <= {cost!r}"
+    if sketched:
+        return [
+            f"Among the factors that this one sketch allows, is there {asked}?",
+            f"sat means: some U V that this sketch allows costs at most {cost!r}, up to rounding",
+            f"unsat means: a verdict on this sketch only; a U V outside it may still cost {cost!r} or less",
+        ]
+    if attained:
+        return [f"Is there {asked}?"]
+    return [
+        f"Is there {asked}? If that is exactly the infimum, the answer may be either.",
+        f"sat means: the infimum of the cost is at most {cost!r}, though no U V need reach it",
+        f"unsat means: no U V costs less than {cost!r}, though one may cost exactly that",
+    ]
