@@ -6,11 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wlra.files.placing import Files, real
-from wlra_cli.output import BadInput, check_writable, image_bytes, print_fields, print_json, say, write_files
+from wlra_cli.output import BadInput, check_writable, print_fields, print_json, say, write_files
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from wlra.model.table import Labels
 
 APPROXIMATION_FILES = ("U.csv", "V.csv", "approximation.json")
@@ -24,8 +22,8 @@ class Outcome(NamedTuple):
     print_report: Callable[[], None]
     files: Callable[[Files], Files]
     """From the pictures that go in the folder, to all of its files."""
-    figure: Callable[[str], "Figure"] | None = None
-    """From a kind of picture."""
+    picture: Callable[[str, Path], bytes] | None = None
+    """From its kind, and the path whose ending gives its format."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +55,8 @@ class Destination:
         try:
             try:
                 for path, kind in self.pictures.items():
-                    assert outcome.figure
-                    images[path] = image_bytes(outcome.figure(kind), path)
+                    assert outcome.picture
+                    images[path] = outcome.picture(kind, path)
             finally:
                 if self.out:
                     files = outcome.files({inside[path]: image for path, image in images.items() if path in inside})

@@ -48,6 +48,15 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"wlra_cli.commands.{cmd_name}").command if cmd_name in self.list_commands(ctx) else None
 
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().main(*arguments, **options)
+        except SystemExit as leaving:
+            # Python would wait for a step that a solve gave up on.
+            if backstop := sys.modules.get("wlra.runtime.backstop"):
+                backstop.exit_past_abandoned_steps(leaving.code)
+            raise
+
     def invoke(self, ctx: click.Context) -> Any:
         token = placing.inputs.set(_inputs)
         ctx.call_on_close(lambda: placing.inputs.reset(token))
@@ -75,7 +84,7 @@ class Commands(click.Group):
         except Exception as error:
             if os.environ.get("WLRA_TRACEBACK"):
                 sys.excepthook(type(error), error, error.__traceback__)
-            fault = f"wlra failed, and has no answer: {type(error).__name__}: {error}"
+            fault = f"wlra failed unexpectedly: {type(error).__name__}: {error}"
             click.echo(printable(f"Error: {fault}. Set WLRA_TRACEBACK=1 to see where."), err=True)
             ctx.exit(FAULT)
 

@@ -3,12 +3,13 @@
 import io
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from wlra.files.digits import rounded_down as rounded_down
+from wlra.files.digits import rounded_up as rounded_up
 from wlra.files.placing import check_writable as check_writable
 from wlra.files.placing import write_files as write_files
 
@@ -83,20 +84,6 @@ def _rendered(table: "Table", width: int) -> str:
     return "".join(line.rstrip() + "\n" for line in text.getvalue().splitlines())
 
 
-def rounded_down(bound: float, digits: int = 10) -> str:
-    """Spell a lower bound so that the printed number is one too."""
-    return _rounded(bound, digits, ROUND_FLOOR)
-
-
-def rounded_up(bound: float, digits: int = 10) -> str:
-    """Spell an upper bound so that the printed number is one too."""
-    return _rounded(bound, digits, ROUND_CEILING)
-
-
-def _rounded(number: float, digits: int, rounding: str) -> str:
-    return f"{float(Context(prec=digits, rounding=rounding).create_decimal(float(number))):.{digits}g}"
-
-
 def write_file(path: Path, content: str | bytes, force: bool = False) -> None:
     write_files({path: content}, force)
 
@@ -116,5 +103,5 @@ def image_bytes(figure: "Figure", path: Path) -> bytes:
     stamp = {"Software" if kind == "png" else "Creator": PICTURE_STAMP}
     with warnings.catch_warnings(), rc_context({"pdf.fonttype": 42}):  # Journals refuse the default, Type 3 fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure.savefig(image, format=kind, dpi=200, metadata=stamp)
+        figure.savefig(image, format=kind, dpi=300, metadata=stamp)
     return image.getvalue()

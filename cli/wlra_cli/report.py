@@ -1,19 +1,22 @@
 """What `wlra solve` and `wlra verify` print."""
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from wlra_cli.details import Fields, detail_fields
 from wlra_cli.output import print_fields, rounded_down, rounded_up, table_text
 
 if TYPE_CHECKING:
-    from wlra.files.instance import Instance
+    from wlra.files.instance import Loaded
+    from wlra.model.problem import Problem
     from wlra.result import Result
     from wlra.tasks.ranks import RankTrial
 
-Fields = list[tuple[str, object]]
-
+_MOST_SHARES, _MOST_ROWS = 8, 10
+_HELD_OUT = ("rms", "median", "robust")
 _ADVICE = {
     "optimal": "No fit of rank {rank} or less has a cost below the lower bound, and the gap is within eps = {eps:g}.",
     "exact_fit": "The factors reproduce every observed cell, to about ten digits.",
@@ -23,7 +26,7 @@ _ADVICE = {
 }
 
 
-def instance_fields(instance: "Instance") -> Fields:
+def instance_fields(instance: "Loaded") -> Fields:
     from wlra.files.selection import abridged
 
     problem = instance.problem
@@ -45,49 +48,67 @@ def spelled_gap(gap: float) -> str:
     return rounded_up(gap, 3) if math.isfinite(gap) else "none"
 
 
-def print_result(instance: "Instance", result: "Result") -> None:
-    from wlra.model.centering import NOTE
-
-    problem, cells = instance.problem, result.cells
-    fields = [*instance_fields(instance), ("rank", problem.rank), ("method", f"{result.method}: {result.reason}")]
+def print_result(instance: "Loaded", result: "Result") -> None:
+    problem = instance.problem
+    free = f"{len(result.V)}, found by the fit" if result.certificate.rank != len(result.V) else None
+    fields = [*instance_fields(instance), ("rank", free or result.certificate.rank)]
+    fields += [("method", f"{result.method}: {result.reason}")]
     fields += bound_fields(result.cost, result.lower_bound, result.gap)
-    fields.append(("weighted rms", f"{math.sqrt(result.cost / len(problem.values)):.7g}"))
+    fields += [*_quality_fields(instance, result), *_cell_fields(problem, result), *detail_fields(result.details)]
+    fields += [("note", note) for note in result.notes]
+    fields.append(("time", f"{result.seconds:.2f} s, {result.nodes:,} nodes, seed {result.seed}"))
+    if result.compile_seconds:
+        fields.append(("not counted", f"{result.compile_seconds:.1f} s to compile, which happens once"))
+    advice = _ADVICE[result.status].format(rank=result.certificate.rank, eps=result.eps)
+    if not result.lower_bound and result.status not in ("optimal", "exact_fit"):
+        advice = "These are the best factors found. Nothing is proved about how much better a fit could be."
+    print_fields([*fields, ("status", result.status), ("", advice)])
+
+
+def _quality_fields(instance: "Loaded", result: "Result") -> Iterator[tuple[str, str]]:
+    from wlra.analysis.lines import residuals
+
+    errors = residuals(instance.problem, result.factors)
+    yield "weighted rms", f"{math.sqrt(errors @ errors / len(errors)):.7g}"
+    if math.isfinite(chi_square := result.reduced_chi_square):
+        freedom = f"on {result.degrees_of_freedom:,.0f} degrees of freedom"
+        if instance.weighted:
+            yield "chi-square", f"{chi_square:.4g} reduced, {freedom}"
+        else:
+            yield "residual sd", f"{math.sqrt(chi_square):.4g}, {freedom}"
+    if len(shares := result.explained_variance_ratio):
+        terms = [_percent(share) for share in shares[:_MOST_SHARES]] + ["..."] * (len(shares) > _MOST_SHARES)
+        total = f" = {_percent(shares.sum())}" * (len(shares) > 1)
+        about = "about the offsets" if result.objective.offsets else "about zero"
+        yield "explained", f"{' + '.join(terms)}{total} of the weighted sum of squares {about}"
+
+
+def _percent(share: float) -> str:
+    """Only a perfect fit reads 100%."""
+    return f"{100 * share:.3g}%" if share < 0.9995 else f"{rounded_down(round(100 * share, 9), 5)}%"
+
+
+def _cell_fields(problem: "Problem", result: "Result") -> Iterator[tuple[str, str]]:
+    from wlra.files.results import lowered_rows
+
+    cells = result.cells
     for name, count, first, meaning in (
         ("undetermined", cells.undetermined_count, cells.first_undetermined, "the data do not fix"),
         ("diverging", cells.diverging_count, cells.first_diverging, "the fit improves without end as it inflates"),
+        ("uncertain", cells.uncertain_count, cells.first_uncertain, "the data barely fix"),
     ):
         if count:
             shown = [problem.cell_name(*cell) for cell in first[:4]] + [f"and {count - 4:,} more"] * (count > 4)
-            fields.append((name, f"{meaning} {count:,} missing cell{'s' * (count > 1)}: {'; '.join(shown)}"))
-    fields += detail_fields(result.details)
-    fields += [("note", note) for note in result.notes if note != NOTE]
-    fields.append(("time", f"{result.seconds:.2f} s, {result.nodes:,} nodes, seed {result.seed}"))
-    advice = _ADVICE[result.status].format(rank=problem.rank, eps=result.eps)
-    if not result.lower_bound and result.status not in ("optimal", "exact_fit"):
-        advice = "These are the best factors found. Nothing is proved about how much better a fit could be."
-    fields += [("status", result.status), ("", advice)]
-    print_fields(fields)
+            yield name, f"{meaning} {count:,} missing cell{'s' * (count > 1)}: {'; '.join(shown)}"
+    if result.certificate.row_weights is not None:
+        lowered, labels = lowered_rows(result), problem.row_labels
+        shown = [f"row {repr(labels[at]) if labels else at + 1} to {weight:.2g}" for at, weight in lowered[:_MOST_ROWS]]
+        shown += [f"and {len(lowered) - _MOST_ROWS:,} more"] * (len(lowered) > _MOST_ROWS)
+        yield "outliers", f"{len(lowered):,} of {len(result.U):,} rows lowered{': ' * bool(shown)}{'; '.join(shown)}"
+        yield "", "The cost and the proof are for W times these row weights."
 
 
-def detail_fields(details: dict[str, Any]) -> Fields:
-    """A method's own fields. Long ones are only counted; --json has them whole."""
-    fields: Fields = []
-    for name, value in details.items():
-        if value is None or name in ("centered", "column_means"):
-            continue
-        if name == "minimal_polynomial":
-            value = f"degree {len(value) - 1}; --json lists the coefficients"
-        elif name == "sketched_shape":
-            value = " x ".join(map(str, value))
-        elif isinstance(value, list | tuple | dict):
-            value = f"{len(value)}; --json lists them"
-        elif isinstance(value, float):
-            value = f"{rounded_down(value)}, not proved" if name.endswith("lower_bound") else f"{value:.10g}"
-        fields.append((name.replace("_", " "), value))
-    return fields
-
-
-def print_trials(instance: "Instance", trials: list["RankTrial"]) -> None:
+def print_trials(instance: "Loaded", trials: list["RankTrial"]) -> None:
     from wlra.tasks.ranks import FOLDS, best_rank
 
     print_fields(instance_fields(instance))

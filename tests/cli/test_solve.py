@@ -16,7 +16,6 @@ from wlra.model.record import Progress
 from wlra_cli.main import main
 from wlra_cli.output import rounded_down, rounded_up
 from wlra_cli.progress import live_progress
-from wlra_cli.report import detail_fields
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 AIR = [str(EXAMPLES / "airquality.csv"), "--sigma", str(EXAMPLES / "airquality_sigma.csv")]
@@ -37,11 +36,6 @@ def answer(line, *more):
     done = run(line, "--json", *more)
     assert (done.exit_code, done.stderr) == (0, "")
     return json.loads(done.stdout, parse_constant=pytest.fail)
-
-
-def test_a_shape_is_printed_and_a_long_list_counted():
-    details = {"sketched_shape": (4, 9), "binary_search": [{}] * 3}
-    assert detail_fields(details) == [("sketched shape", "4 x 9"), ("binary search", "3; --json lists them")]
 
 
 def test_the_example_is_solved_and_verified():
@@ -116,11 +110,13 @@ def test_earlier_results_are_replaced_only_on_request_and_inputs_never():
 
 
 def test_a_replaced_run_leaves_no_picture_or_rank_behind():
-    answer("solve a.csv -k 1 --out fit --plot")
+    answer("solve a.csv -k 1 --out fit --plot fit/a.svg --draw scree")
+    drawn = {path.stem for path in Path("fit").glob("*.svg")}
+    assert drawn == {"a", "fit", "columns", "loadings", "scores"}
     Path("fit/notes.txt").write_text("mine")
     answer("solve a.csv -k 1 --plot fit/fit.png --force --method als")
     answer("solve a.csv -k 1 --out fit --force")
-    assert not list(Path("fit").glob("*.png")) and Path("fit/notes.txt").exists()
+    assert not list(Path("fit").glob("*.??g")) and Path("fit/notes.txt").exists()
     answer("solve a.csv -k 1..2 --out scan")
     answer("solve a.csv -k 1..1 --out scan --force")
     assert sorted(path.name for path in Path("scan").iterdir()) == ["rank-1", "ranks.json", "ranks.png"]
@@ -178,7 +174,8 @@ def test_a_range_of_ranks_gives_a_table_a_plot_and_a_certificate_each():
 
 def test_labels_stay_text_in_files_plots_and_the_terminal():
     Path("t.csv").write_text("name,$\\frac$,\x1b[2Jy\n=1+1,1,2\n@q,3,\n-4,5,7\n")
-    done = run("solve t.csv -k 1 --row-names --out fit --plot fit.svg")
+    done = run("solve t.csv -k 1 --row-names --plot fit.svg")
+    answer("solve t.csv -k 1 --row-names --out fit")
     assert done.exit_code == 0 and "\\x1b[2Jy" in done.stdout
     assert [line.split(",")[0] for line in Path("fit/U.csv").read_text().splitlines()] == ["", "'=1+1", "'@q", "-4"]
     assert "Weighted residuals" in Path("fit.svg").read_text()

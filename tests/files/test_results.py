@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.testing import assert_array_equal
 
 import wlra
 from wlra.errors import InputError, InvalidCertificate
+from wlra.files.paragraph import methods_paragraph
 from wlra.files.results import load_certificate, load_result, result_fields, save_result
 from wlra.files.tables import read_table
 from wlra.files.writing import csv_text, from_text, json_text
@@ -93,6 +95,33 @@ def test_an_unproved_result_cannot_be_promoted(tmp_path, change):
     edit(tmp_path, change)
     with pytest.raises(InputError, match="status"):
         load_result(tmp_path)
+
+
+def test_standard_errors_are_written_and_loaded(result, tmp_path):
+    save_result(result, tmp_path)
+    loaded = load_result(tmp_path)
+    for name, part in (("standard", "standard"), ("U", "score"), ("V", "loading")):
+        written = pd.read_csv(tmp_path / f"{name}_errors.csv", index_col=0, dtype=str).astype(float)
+        assert_array_equal(written, getattr(result, f"{part}_errors"))
+        assert_array_equal(written, getattr(loaded, f"{part}_errors"))
+
+
+def test_huge_coefficients_are_stored_whole(result, tmp_path):
+    details = {"minimal_polynomial": [7**9000, -3]}
+    save_result(replace(result, details=details), tmp_path)
+    assert load_result(tmp_path).details == details
+
+
+def test_the_paragraph_claims_only_what_was_proved(result):
+    def words(record):
+        return " ".join(methods_paragraph(record).split())
+
+    assert "global minimum" in words(result) and wlra.__version__ in words(result)
+    assert float(re.search(r"value below ([\d.e-]+),", words(result))[1]) <= result.lower_bound
+    open_gap = replace(result, lower_bound=result.cost / 2, status=wlra.Status.TIME_LIMIT)
+    assert "gap of 1." in words(open_gap) and "not proved optimal" in words(open_gap)
+    unproved = words(wlra.solve(FRAME, rank=1, method="als"))
+    assert "No lower bound was proved" in unproved and "minimum" not in unproved + words(open_gap)
 
 
 def test_a_centred_result_of_version_1_keeps_its_means(tmp_path):

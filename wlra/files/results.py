@@ -10,30 +10,44 @@ import numpy as np
 from wlra.errors import InputError, InvalidCertificate
 from wlra.files import limits
 from wlra.files.folders import RESULT, digest, save_folder, with_record
+from wlra.files.paragraph import methods_paragraph
 from wlra.files.placing import Files
 from wlra.files.writing import csv_text, json_text
 from wlra.model.arrays import Floats
 from wlra.model.cells import Cells
 from wlra.model.certificate import Certificate
+from wlra.model.findings import Findings
+from wlra.model.objective import Objective
 from wlra.model.problem import MAX_DENSE_CELLS, Convention
 from wlra.model.record import Record, Status
 from wlra.model.table import Labels
 from wlra.model.version import __version__
 
 FORMAT, VERSION = "wlra-result", 2
-FILE_NAMES = ("U.csv", "V.csv", "fitted.csv", "certificate.json", RESULT)
-# The fields that follow from the certificate and the stored cells.
+_ERROR_FILES = ("standard_errors.csv", "U_errors.csv", "V_errors.csv")
+# The fields that follow from the certificate and the stored analysis.
 _DERIVED = ("cost", "lower_bound", "gap", "rank", "shape", "objective", "offsets", "ridge", "nonnegative")
-_DERIVED_COUNTS = ("undetermined", "diverging")
+_DERIVED_LISTS = ("undetermined", "diverging", "uncertain", "lowered_rows")
+_STATISTICS = ("explained_variance_ratio", "degrees_of_freedom", "reduced_chi_square")
 # The status is judged at the upper end of the cost's enclosure, which is never this far above the cost.
 _COST_BLUR = 0.01
 
 
+def file_names(objective: Objective, row_weights: bool) -> list[str]:
+    """All that a result of this model may write."""
+    names = ["U.csv", "V.csv", "fitted.csv", *_ERROR_FILES, "methods.txt", "certificate.json", RESULT]
+    names += ["row_offsets.csv"] * objective.has_row_offsets + ["column_offsets.csv"] * objective.has_column_offsets
+    return names + ["row_weights.csv"] * row_weights
+
+
+FILE_NAMES = tuple(file_names(Objective("both"), row_weights=True))
+
+
 def result_fields(result: Record) -> dict[str, Any]:
     """What `--json` prints: everything but the matrices. Cells are given by label, or else counted from 1."""
+    rows, columns = result.row_labels, result.column_labels
 
     def listed(count: int, first: list[tuple[int, int]]) -> dict[str, Any]:
-        rows, columns = result.row_labels, result.column_labels
         cells = [[rows[i] if rows else i + 1, columns[j] if columns else j + 1] for i, j in first]
         return {"count": count, "first": cells}
 
@@ -57,12 +71,25 @@ def result_fields(result: Record) -> dict[str, Any]:
         "eps": result.eps,
         "seed": result.seed,
         "seconds": result.seconds,
+        "compile_seconds": result.compile_seconds,
         "nodes": result.nodes,
+        "explained_variance_ratio": result.findings.shares and result.explained_variance_ratio,
+        "degrees_of_freedom": result.degrees_of_freedom,
+        "reduced_chi_square": result.reduced_chi_square,
         "undetermined": listed(result.cells.undetermined_count, result.cells.first_undetermined),
         "diverging": listed(result.cells.diverging_count, result.cells.first_diverging),
+        "uncertain": listed(result.cells.uncertain_count, result.cells.first_uncertain),
+        "lowered_rows": [{"row": rows[i] if rows else i + 1, "weight": weight} for i, weight in lowered_rows(result)],
         "notes": result.notes,
     }
     return fields | {name: value for name, value in result.details.items() if name not in fields}
+
+
+def lowered_rows(result: Record) -> list[tuple[int, float]]:
+    """The position and the weight of each row that the filter for outliers lowered, lowest first."""
+    if (weights := result.certificate.row_weights) is None:
+        return []
+    return [(int(row), float(weights[row])) for row in np.argsort(weights, kind="stable") if weights[row] < 1]
 
 
 def save_result(result: Record, directory: Path | str, force: bool = False) -> None:
@@ -70,13 +97,25 @@ def save_result(result: Record, directory: Path | str, force: bool = False) -> N
     save_folder(Path(directory), result_files(result), force)
 
 
-def result_files(result: Record, extras: Files | None = None) -> Files:
-    """What `--out` writes, with the `extras` that belong to this result, such as its pictures."""
+def result_files(result: Record, extras: Files | None = None, command: str | None = None) -> Files:
+    """What `--out` writes, with the `extras` that belong to this result, such as its pictures.
+
+    `command` checks the certificate, for the methods paragraph to cite.
+    """
     rows, columns = result.row_labels, result.column_labels
     files = factor_files(result.U, result.V, rows, columns)
     if has_fitted_file(result):
         # Version 1 subtracted the means before the fit, and kept them among the details.
         files["fitted.csv"] = csv_text(result.fitted + np.array(result.details.get("column_means", 0.0)), rows, columns)
+    if result.findings.uncertainty and math.isfinite(result.reduced_chi_square):
+        errors = factor_files(result.score_errors, result.loading_errors, rows, columns)
+        files |= {"U_errors.csv": errors["U.csv"], "V_errors.csv": errors["V.csv"]}
+        if has_fitted_file(result):
+            files["standard_errors.csv"] = csv_text(result.standard_errors, rows, columns)
+    for name, labels in (("row_offsets", rows), ("column_offsets", columns), ("row_weights", rows)):
+        if getattr(result.certificate, name) is not None:
+            files[f"{name}.csv"] = csv_text(getattr(result, name)[:, None], labels, [name[:-1]] if labels else None)
+    files["methods.txt"] = methods_paragraph(result, command)
     files["certificate.json"] = result.certificate.to_json()
     stored = {
         "certificate_sha256": digest(files["certificate.json"]),
@@ -84,7 +123,7 @@ def result_files(result: Record, extras: Files | None = None) -> Files:
         "details": list(result.details),
         "row_labels": rows,
         "column_labels": columns,
-        "cells": result.cells.to_dict(),
+        "findings": result.findings.to_dict(),
     }
     return with_record({**files, **(extras or {})}, RESULT, result_fields(result) | {"stored": stored})
 
@@ -132,10 +171,18 @@ def load_certificate(path: Path | str) -> Certificate:
 
 def _result(fields: dict[str, Any], certificate: Certificate) -> Record:
     stored = fields["stored"]
-    cells = Cells.from_dict(stored["cells"])
+    if "findings" in stored:
+        findings = Findings.from_dict(stored["findings"], len(certificate.V), certificate.objective.offsets)
+    else:
+        findings = Findings(Cells.from_dict(stored["cells"]))
+    details = {name: fields[name] for name in stored["details"]}
+    if polynomial := details.get("minimal_polynomial"):
+        from flint import fmpz
+
+        details["minimal_polynomial"] = [int(fmpz(coefficient)) for coefficient in polynomial]
     shape = len(certificate.U), certificate.V.shape[1]
     rows, columns = (None if stored[name] is None else tuple(stored[name]) for name in ("row_labels", "column_labels"))
-    if cells.shape != shape or (len(rows or certificate.U), len(columns or certificate.V.T)) != shape:
+    if findings.cells.shape != shape or (len(rows or certificate.U), len(columns or certificate.V.T)) != shape:
         raise InputError("its cells or labels do not fit the factors")
     return Record(
         U=certificate.U,
@@ -147,25 +194,26 @@ def _result(fields: dict[str, Any], certificate: Certificate) -> Record:
         reason=str(fields["reason"]),
         certificate=certificate,
         convention=Convention(fields["convention"]),
-        cells=cells,
+        findings=findings,
         eps=float(fields["eps"]),
         seed=int(fields["seed"]),
         seconds=float(fields["seconds"]),
         nodes=int(fields["nodes"]),
-        details={name: fields[name] for name in stored["details"]},
+        details=details,
         notes=tuple(fields["notes"]),
         row_labels=rows,
         column_labels=columns,
+        compile_seconds=float(fields.get("compile_seconds", 0)),
     )
 
 
 def _check_consistent(fields: dict[str, Any], result: Record) -> None:
     """Refuse a record that says what its certificate does not."""
     expected = json.loads(json_text(result_fields(result)))
-    for name in (*_DERIVED, *_DERIVED_COUNTS):
+    for name in (*_DERIVED, *_DERIVED_LISTS, *_STATISTICS):
         if fields.get(name, expected[name]) != expected[name]:
             said = f"its {name.replace('_', ' ')} is {fields[name]!r:.60}"
-            raise InputError(f"{said}, but the certificate and the stored cells give {expected[name]!r:.60}")
+            raise InputError(f"{said}, but the certificate and the stored analysis give {expected[name]!r:.60}")
     if not (0 < result.eps < math.inf and min(result.seconds, result.nodes, result.seed) >= 0):
         raise InputError("its eps, seconds, nodes or seed is out of range")
     if result.lower_bound > result.cost * (1 + _COST_BLUR) or not _supports_status(result):

@@ -4,7 +4,6 @@ import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, int) and value.bit_length() > _MOST_BITS:
-        return f"{Decimal(value):f}"
+        from flint import fmpz  # Python's own digits take quadratic time.
+
+        return str(fmpz(value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 

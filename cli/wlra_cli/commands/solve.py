@@ -10,16 +10,14 @@ from wlra.errors import InvalidCertificate
 from wlra.files.placing import Files, real
 from wlra.model.methods import METHODS
 from wlra.model.settings import Settings
-from wlra_cli import report
+from wlra_cli import pictures, report
 from wlra_cli.delivery import APPROXIMATION_FILES, Destination, Outcome, approximation_outcome
 from wlra_cli.options import CONVENTIONS, FILE, as_layout, instance_options, load_instance, spelled_options
 from wlra_cli.output import BadInput, check_picture, force_option, json_option, say
 from wlra_cli.progress import live_progress
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from wlra.files.instance import Instance
+    from wlra.files.instance import Loaded
     from wlra.model.certificate import Certificate
 
 _MOST_RANKS = 100
@@ -68,6 +66,11 @@ def _parse_ranks(_context: click.Context, _option: click.Parameter, text: str | 
     metavar="[PICTURE]",
     help="Draw the fit and its residuals, or a range of ranks: .png, .svg or .pdf.  [default: fit.png or ranks.png]",
 )
+@click.option(
+    "--draw",
+    type=click.Choice(pictures.KINDS),
+    help="What PICTURE shows. With --out, the other kinds are drawn there too.  [default: fit]",
+)
 @force_option
 @instance_options
 @click.option("--row-weights", type=FILE, help="One weight for each row, for --method sparse.")
@@ -80,60 +83,63 @@ def command(
     FILE holds A: a CSV, TSV or whitespace table, .xlsx, .npy, .npz, .mat or .mtx. Empty and NA cells are missing.
     Without weights, W is 1. The first Ctrl-C stops the search and reports the best so far.
     """
-    from wlra.files.results import FILE_NAMES
+    from wlra.files.results import file_names
+    from wlra.model.objective import PLAIN
 
     earlier, sparse = options["resume"], options["method"] == _SPARSE
     in_place = bool(earlier and out and real(earlier) in (real(out), real(out / "certificate.json")))
     if in_place:
         click.get_current_context().params["resume"] = None  # The one input that is meant to be replaced.
     _refuse_foreign_options(options | {"plot": plot}, sparse)
+    draw = options.pop("draw")
     resume = _earlier_run(options.pop("resume"), rank)
     rank = resume.rank if resume else rank
     chosen = {field.name: options.pop(field.name, None) for field in fields(Settings)}
     chosen = {name: value for name, value in chosen.items() if value is not None and value != _SPARSE}
     settings, sides = Settings(**chosen), (options.pop("row_weights"), options.pop("column_weights"))
 
-    names = list(APPROXIMATION_FILES if sparse else FILE_NAMES)
+    names = list(APPROXIMATION_FILES) if sparse else file_names(PLAIN, False)
     if isinstance(rank, range):
         names = ["ranks.json", *(f"rank-{each}/{name}" for each in rank for name in names)]
-    destination = Destination(out, as_json, force, _pictures(plot, out, isinstance(rank, range)), in_place)
+    destination = Destination(out, as_json, force, _pictures(plot, draw, out, rank), in_place)
     destination.check(names)
 
+    check = f"wlra verify {spelled_options([file, out / 'certificate.json'], options)}" if out else None
     if sparse:
         outcome = _approximate(file, rank, sides, chosen, options)
     elif isinstance(rank, range):
         outcome = _scan(load_instance(file, rank[0], **options), rank, settings, options["center"])
     else:
-        outcome = _fit(load_instance(file, rank, **options), settings, options["center"], resume)
+        outcome = _fit(load_instance(file, rank, **options), settings, options["center"], resume, check)
     # A run resumed in place replaces its own files, unless that would lose part of the bound.
     if resume and outcome.fields["lower_bound"] < resume.lower_bound * (1 - _BOUND_MARGIN):
         destination = replace(destination, force_folder=False)
     destination.deliver(outcome)
     if out and "certificate.json" in names:
-        say(f"Check it with: wlra verify {spelled_options([file, out / 'certificate.json'], options)}", as_json)
+        say(f"Check it with: {check}", as_json)
     if isinstance(rank, range) and not destination.pictures:
         say("Add --plot to draw this table.", as_json)
 
 
-def _fit(instance: "Instance", settings: Settings, center: bool, resume: "Certificate | None") -> Outcome:
+def _fit(
+    instance: "Loaded", settings: Settings, center: bool, resume: "Certificate | None", check: str | None
+) -> Outcome:
     from wlra.files.results import result_fields, result_files
     from wlra.tasks.ranks import solve_centered
 
     with live_progress() as on_progress:
         result = solve_centered(instance.uncentered, settings, center, on_progress, resume)
 
-    def figure(_kind: str) -> "Figure":
-        from wlra_cli.solve_plots import fit_figure
-
-        return fit_figure(instance, result)
-
     shown = result_fields(result) | {"read": instance.notes}
     return Outcome(
-        shown, lambda: report.print_result(instance, result), lambda more: result_files(result, more), figure
+        shown,
+        lambda: report.print_result(instance, result),
+        lambda more: result_files(result, more, check),
+        lambda *wanted: pictures.draw(*wanted, instance.problem, result),
     )
 
 
-def _scan(instance: "Instance", ranks: range, settings: Settings, center: bool) -> Outcome:
+def _scan(instance: "Loaded", ranks: range, settings: Settings, center: bool) -> Outcome:
     from wlra.files.folders import RANKS, with_record
     from wlra.files.results import result_files
     from wlra.tasks.ranks import scan_ranks
@@ -142,16 +148,16 @@ def _scan(instance: "Instance", ranks: range, settings: Settings, center: bool) 
         trials = scan_ranks(instance.uncentered, ranks, settings, center=center, on_progress=on_progress)
     shown = report.trial_fields(trials) | {"read": instance.notes}
 
-    def files(pictures: Files) -> Files:
+    def files(drawn: Files) -> Files:
         each = {f"rank-{one.rank}/{name}": text for one in trials for name, text in result_files(one.result).items()}
-        return with_record({**each, **pictures}, RANKS, shown)
+        return with_record({**each, **drawn}, RANKS, shown)
 
-    def figure(_kind: str) -> "Figure":
-        from wlra_cli.solve_plots import ranks_figure
-
-        return ranks_figure(trials)
-
-    return Outcome(shown, lambda: report.print_trials(instance, trials), files, figure)
+    return Outcome(
+        shown,
+        lambda: report.print_trials(instance, trials),
+        files,
+        lambda *wanted: pictures.draw(*wanted, trials, instance.weighted),
+    )
 
 
 def _approximate(
@@ -214,10 +220,17 @@ def _earlier_run(place: Path | None, rank: int | range | None) -> "Certificate |
     return certificate
 
 
-def _pictures(plot: str | None, out: Path | None, scanning: bool) -> dict[Path, str]:
-    if plot is None and not (scanning and out):
+def _pictures(plot: str | None, draw: str | None, out: Path | None, rank: int | range | None) -> dict[Path, str]:
+    """The kind of picture to draw at each path."""
+    scanning = isinstance(rank, range)
+    if draw and scanning:
+        raise BadInput(f"--draw {draw} needs one rank; a range of ranks has one picture, which --plot draws")
+    if draw == "biplot" and rank == 1:
+        raise BadInput("a biplot needs two components; at rank 1, draw the loadings and the scores")
+    if plot is None and not draw and not (scanning and out):
         return {}
-    kind = "ranks" if scanning else "fit"
+    kind = draw or ("ranks" if scanning else "fit")
     path = Path(plot) if plot else (out or Path()) / f"{kind}.png"
     check_picture(path)
-    return {path: kind}
+    others = [other for other in pictures.KINDS if other not in (kind, path.stem) and (other, rank) != ("biplot", 1)]
+    return {path: kind} | {out / f"{other}{path.suffix}": other for other in others if out and not scanning}

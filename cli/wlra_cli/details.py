@@ -1,0 +1,90 @@
+"""The lines of the report that come from a method's own fields. What is long is abridged; --json has it whole."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from wlra_cli.output import rounded_down, table_text
+
+Fields = list[tuple[str, object]]
+
+_MOST_LINES = 20
+_MOST_STEPS = 60
+_MOST_ENTRIES = 8
+_MOST_CHARACTERS = 400
+
+
+def detail_fields(details: dict[str, Any]) -> Fields:
+    fields: Fields = []
+    for name, value in details.items():
+        if value is not None and name not in ("centered", "column_means"):
+            lines = _lines(name, value, details)
+            fields += [("" if at else name.replace("_", " "), line) for at, line in enumerate(lines)]
+    return fields
+
+
+def _lines(name: str, value: Any, details: dict[str, Any]) -> Sequence[object]:
+    match name, value:
+        case "tried", _:
+            return [", ".join(value)] * (len(value) > 1)
+        case "complete", _:
+            return [f"the list of critical points {'is proved complete' if value else 'may be incomplete'}"]
+        case "minimal_polynomial", _:
+            return [polynomial_text(value)]
+        case "critical_points", [_, *_]:
+            rows = [(f"{point['cost']:.10g}", point["kind"], _numbers(point["vector"])) for point in value]
+            return _first(table_text(["cost", "kind", "vector"], rows, left=(0, 1, 2)).splitlines(), _MOST_LINES + 1)
+        case "binary_search", [_, *_] if details.get("verifier") != "subspace":
+            headings = ["step", "cost at most", "answer", "bracket after it", "seconds"]
+            rows = [_search_step(number, step) for number, step in enumerate(value, 1)]
+            return _first(table_text(headings, rows, left=(1, 2, 3)).splitlines(), _MOST_STEPS + 1)
+        case "sketch_matrices", _:
+            return [line for side, matrix in value.items() for line in _matrix_lines(side, matrix)]
+        case "witness", _:
+            return [", ".join(_first([f"{unknown} = {number:.7g}" for unknown, number in value.items()], _MOST_LINES))]
+        case "sketched_shape", _:
+            return [" x ".join(map(str, value))]
+        case _, list() | tuple() | dict():
+            return [f"{len(value)}; --json lists them"]
+        case _, float():
+            return [f"{rounded_down(value)}, not proved" if name.endswith("lower_bound") else f"{value:.10g}"]
+    return [value]
+
+
+def polynomial_text(coefficients: Sequence[int]) -> str:
+    """In x, from the highest power down."""
+    from flint import fmpz  # Python's own digits take quadratic time, and stop at 4,300.
+
+    degree = len(coefficients) - 1
+    terms = [(value < 0, str(fmpz(abs(value))), degree - at) for at, value in enumerate(coefficients) if value]
+
+    def spelled(negative: bool, digits: str, power: int, short: bool = False) -> str:
+        if short and len(digits) > _MOST_ENTRIES:
+            digits = f"{digits[0]}.{digits[1:5]}e{len(digits) - 1}"
+        words = ["-" if negative else "+"] + [digits] * (digits != "1" or not power)
+        return " ".join(words + ["x" if power == 1 else f"x^{power}"] * (power > 0))
+
+    whole = " ".join(spelled(*term) for term in terms).removeprefix("+ ")
+    if len(whole) <= _MOST_CHARACTERS:
+        return whole
+    parts = [spelled(*term, short=True) for term in terms]
+    ends = " ".join(parts if len(parts) <= 3 else [*parts[:2], "+ ...", parts[-1]]).removeprefix("+ ")
+    longest = max(len(digits) for _, digits, _ in terms)
+    return f"degree {degree}, with coefficients of up to {longest:,} digits: about {ends}; --json has it exactly"
+
+
+def _search_step(number: int, step: dict[str, Any]) -> tuple[object, ...]:
+    lower, upper = ("?" if step.get(end) is None else f"{step[end]:.10g}" for end in ("lower", "upper"))
+    return number, f"{step['cost']:.10g}", step["answer"], f"[{lower}, {upper}]", f"{step['seconds']:.2f}"
+
+
+def _matrix_lines(name: str, rows: list[list[float]]) -> Iterator[str]:
+    yield f"{name}, {len(rows)} x {len(rows[0])}:"
+    yield from _first([_numbers(row) for row in rows], _MOST_ENTRIES)
+
+
+def _numbers(values: Sequence[float]) -> str:
+    return " ".join(f"{value:9.4g}" for value in values[:_MOST_ENTRIES]) + " ..." * (len(values) > _MOST_ENTRIES)
+
+
+def _first(lines: list[str], most: int) -> list[str]:
+    return lines[:most] + [f"and {len(lines) - most:,} more; --json lists them"] * (len(lines) > most)

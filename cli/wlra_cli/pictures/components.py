@@ -1,0 +1,132 @@
+"""The components of a fit. Loadings are drawn times each column's typical weight, which puts all in the same units."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from wlra.model.arrays import Floats
+from wlra.model.problem import Problem
+from wlra.model.record import Record
+from wlra_cli.pictures.style import BLUE, GREY, RED, dots, name_of, name_points, name_ticks, new_figure, sample
+
+_MOST_PANELS = 6
+_MOST_BARS = 40
+_MOST_ARROWS, _SHORTEST_ARROW = 25, 0.08
+_MOST_NAMED_ROWS, _NAMED_EXTREMES = 60, 5
+_ERRORS = "1.96 standard errors"
+
+
+def scree_figure(problem: Problem, result: Record) -> Figure:
+    shares = 100 * result.explained_variance_ratio
+    places = np.arange(1, len(shares) + 1)
+    figure = new_figure(3, 3.5)
+    axes = figure.subplots()
+    bars = axes.bar(places, shares, 0.7, color=BLUE, label="each")
+    if len(shares) <= 8:
+        for tall, style in ((True, {"padding": -12, "color": "white"}), (False, {"padding": 4})):
+            axes.bar_label(bars, [f"{share:.3g}" * bool((share > 12) == tall) for share in shares], size=7, **style)
+    if len(shares) > 1:
+        axes.plot(
+            places, shares.cumsum(), "o-" if len(shares) <= 30 else "-", color=RED, label="cumulative", clip_on=False
+        )
+        figure.legend(loc="outside upper right", ncols=2)
+    about = "about the offsets" if result.objective.offsets else "about zero"
+    axes.set(xlabel="component", ylabel=f"% of weighted sum of squares {about}", ylim=(0, 102))
+    axes.set_xlim(0.3, len(shares) + 0.7)
+    name_ticks(axes.xaxis, len(shares), None, 0)
+    return figure
+
+
+def loadings_figure(problem: Problem, result: Record) -> Figure:
+    scales, known = _scales(result), result.findings.uncertainty
+    errors = known.loading_errors * scales if known else None
+    name = "loading" if np.ptp(scales) == 0 and scales[0] == 1 else "loading \N{MULTIPLICATION SIGN} typical weight"
+    return _profiles(result, result.V * scales, errors, problem.column_labels, name, "column")
+
+
+def scores_figure(problem: Problem, result: Record) -> Figure:
+    known = result.findings.uncertainty
+    scores = np.where(np.bincount(problem.rows, minlength=len(result.U)) > 0, result.U.T, np.nan)
+    return _profiles(result, scores, known.score_errors.T if known else None, problem.row_labels, "score", "row")
+
+
+def biplot_figure(problem: Problem, result: Record) -> Figure:
+    """Rows as points and columns as arrows. Their product is how the row differs from the average row, when scaled."""
+    rows = np.unique(problem.rows)
+    scores = np.pad(result.U[rows], ((0, 0), (0, 2)))[:, :2]
+    arrows = np.pad((result.V * _scales(result)).T, ((0, 0), (0, 2)))[:, :2]
+    # Scores of unit spread fill the plane whatever the components' sizes, which the arrows then carry.
+    spreads = np.where(scores.std(axis=0) > 0, scores.std(axis=0), 1)
+    scores, arrows = (scores - scores.mean(axis=0)) / spreads, arrows * spreads
+    longest = np.argsort(-np.hypot(*arrows.T), kind="stable")[:_MOST_ARROWS]
+    longest = longest[np.hypot(*arrows[longest].T) > _SHORTEST_ARROW * np.hypot(*arrows.T).max()]
+    stretch = (np.quantile(np.hypot(*scores.T), 0.99) or 1) / (np.hypot(*arrows.T).max() or 1)
+    tips = arrows[longest] * stretch
+
+    figure = new_figure(5.2, 5.6)
+    axes = figure.subplots()
+    axes.axhline(0, color="0.85", linewidth=0.6, zorder=0)
+    axes.axvline(0, color="0.85", linewidth=0.6, zorder=0)
+    shown = sample(len(scores))
+    axes.scatter(*scores[shown].T, color=BLUE, **dots(len(shown)))
+    origin = np.zeros(len(tips))
+    axes.quiver(origin, origin, *tips.T, color=RED, angles="xy", scale_units="xy", scale=1, width=0.003, headwidth=5)
+    axes.update_datalim([(0, 0), *tips])
+    axes.margins(0.12)
+    axes.set_aspect("equal", adjustable="datalim")
+    names = [f"{_title(result, at)}, standardised score" if at < len(result.V) else "" for at in range(2)]
+    axes.set(xlabel=names[0], ylabel=names[1])
+    scale = (lambda score: score / stretch, lambda loading: loading * stretch)
+    top, right = axes.secondary_xaxis("top", functions=scale), axes.secondary_yaxis("right", functions=scale)
+    which = f" (the {len(tips)} longest of {len(arrows):,})" * (len(tips) < len(arrows))
+    top.set_xlabel(f"arrows: weighted change per unit of score{which}", color=RED)
+    for side in (top, right):
+        side.tick_params(colors=RED)
+    taken: list = []
+    name_points(axes, [name_of(problem.column_labels, at, "column") for at in longest], tips, taken, color=RED)
+    farthest = np.argsort(-np.hypot(*(scores - np.median(scores, axis=0)).T), kind="stable")
+    farthest = farthest[: _NAMED_EXTREMES if len(rows) > _MOST_NAMED_ROWS else None]
+    row_names = [name_of(problem.row_labels, at, "row") for at in rows[farthest]]
+    name_points(axes, row_names, scores[farthest], taken, color="0.25", fontsize=6)
+    return figure
+
+
+def _scales(result: Record) -> Floats:
+    assert result.findings.columns
+    return result.findings.columns.weights
+
+
+def _title(result: Record, at: int) -> str:
+    return f"Component {at + 1} ({100 * result.explained_variance_ratio[at]:.3g}%)"
+
+
+def _profiles(result: Record, values: Floats, errors: Floats | None, labels: Any, name: str, line: str) -> Figure:
+    """A panel for each of the first components: bars where the lines are few, and else a curve in the table's order."""
+    count, length = min(len(values), _MOST_PANELS), values.shape[1]
+    figure, places, as_bars = new_figure(0.8 + 1.25 * count), np.arange(1, length + 1), length <= _MOST_BARS
+    panels = figure.subplots(max(count, 1), sharex=True, squeeze=False)[:, 0]
+    has_errors = errors is not None and bool(np.isfinite(errors).any())
+    for at, (axes, heights) in enumerate(zip(panels, values, strict=False)):
+        axes.axhline(0, color=GREY, linewidth=0.6)
+        if as_bars:
+            axes.bar(places, heights, 0.65, color=BLUE)
+        else:
+            axes.plot(places, heights, ".-", color=BLUE, linewidth=0.6, markersize=2, rasterized=length > 2000)
+        if errors is not None and has_errors:
+            # One barely fixed line must not flatten all the others, so its interval may run off the panel.
+            (low, high), reach = axes.get_ylim(), 1.96 * np.where(np.isfinite(errors[at]), errors[at], np.nan)
+            if as_bars:
+                axes.errorbar(places, heights, reach, fmt="none", ecolor="black", elinewidth=0.7, capsize=1.5)
+            else:
+                band = {"color": BLUE, "alpha": 0.22, "linewidth": 0, "rasterized": length > 2000}
+                axes.fill_between(places, heights - reach, heights + reach, **band)
+            axes.set_ylim(np.clip(axes.get_ylim(), low - (high - low) / 3, high + (high - low) / 3))
+        axes.set_title(_title(result, at))
+    remarks = [f"{'whiskers' if as_bars else 'band'}: \N{PLUS-MINUS SIGN} {_ERRORS}"] * has_errors
+    remarks += [f"the first {count} of {len(values)} components"] * (count < len(values))
+    panels[0].set_title("; ".join(remarks), loc="right", fontsize=7, color="0.35")
+    panels[-1].set(xlim=(0.4, length + 0.6), xlabel="" if labels else line)
+    name_ticks(panels[-1].xaxis, length, labels, _MOST_BARS if as_bars else 10)
+    figure.supylabel(name, size=8)
+    return figure
