@@ -1,0 +1,1 @@
+"""Local search with offsets, a ridge or non-negative factors."""

@@ -1,0 +1,75 @@
+"""Removes from numbers on the observed cells the part that a small move of the fit could take up."""
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
+
+from wlra.local.elimination import fitted_entries
+from wlra.local.models.frame import Frame, Pair
+from wlra.local.models.newton import grams, inverses
+from wlra.model.arrays import Floats
+from wlra.runtime.clock import Clock
+
+
+class _Stopped(Exception):
+    """Carries the iterate out of scipy's loop."""
+
+
+class Tangent:
+    """The matrices shares * (a Q' + P b'), where P and Q are what each side's free components multiply."""
+
+    def __init__(self, frame: Frame, pair: Pair, shares: Floats) -> None:
+        of_left, of_right = frame.roles(frame.rank_of(pair))
+        self._frame, self._shares = frame, shares
+        self.P = np.ascontiguousarray(pair.left[:, of_right.free])
+        self.Q = np.ascontiguousarray(pair.right[:, of_left.free])
+        table = frame.matrix(shares)
+        self.by_row, self.by_column = inverses(grams(table, self.Q)), inverses(grams(table.T, self.P))
+        self._guess = np.zeros(frame.shape[0] * self.Q.shape[1])
+
+    def _spread(self, left: Floats, right: Floats) -> Floats:
+        return self._shares * fitted_entries(self._frame.rows, self._frame.columns, left, right)
+
+    def _without_columns(self, Z: Floats) -> Floats:
+        return Z - self._spread(self.P, np.einsum("jab,jb->ja", self.by_column, self._frame.matrix(Z).T @ self.P))
+
+    def removed_from(self, Z: Floats, clock: Clock, accuracy: float = 1e-9) -> Floats:
+        """The nearest numbers with Z Q = 0 and P'Z = 0, by conjugate gradients on a."""
+        frame, size, shape = self._frame, len(self._guess), (self._frame.shape[0], self.Q.shape[1])
+        Z = self._without_columns(Z)
+        if not size:
+            return Z
+
+        def moved(a: Floats) -> Floats:
+            clock.spend(3e-8 * len(Z))
+            return self._without_columns(self._spread(np.ascontiguousarray(a.reshape(shape)), self.Q))
+
+        def watch(a: Floats) -> None:
+            if clock.expired:
+                raise _Stopped(a)
+
+        def sums(numbers: Floats) -> Floats:
+            return np.asarray(frame.matrix(numbers) @ self.Q).ravel()
+
+        system = LinearOperator((size, size), lambda a: sums(moved(a)), dtype=float)
+        jacobi = LinearOperator(
+            (size, size), lambda a: np.einsum("iab,ib->ia", self.by_row, a.reshape(shape)).ravel(), dtype=float
+        )
+        # The sums are measured against their own terms, so that rounding is never chased.
+        enough = accuracy * float(np.linalg.norm(frame.matrix(np.abs(Z)) @ np.abs(self.Q))) + 1e-300
+        try:
+            self._guess = cg(system, sums(Z), self._guess, rtol=0, atol=enough, maxiter=500, M=jacobi, callback=watch)[0]
+        except _Stopped as stopped:
+            self._guess = stopped.args[0]
+        self._guess = np.nan_to_num(self._guess, posinf=0.0, neginf=0.0)
+        return self._without_columns(Z - moved(self._guess))
+
+
+def without_offsets(frame: Frame, Z: Floats, clock: Clock) -> Floats:
+    """The nearest numbers that sum to 0 along every line that has an offset."""
+    if not frame.extras:
+        return Z
+    m, n = frame.shape
+    nothing = frame.pair(np.zeros((m, 0)), np.zeros((n, 0)), np.zeros(m), np.zeros(n))
+    # A bound is worth this short wait even when time is up.
+    patient = clock if clock.remaining > 0.2 else Clock(0.2)
+    return Tangent(frame, nothing, np.square(frame.weights)).removed_from(Z, patient, 1e-15)
