@@ -89,8 +89,7 @@ def test_a_large_integer_that_a_double_holds_is_accepted():
 
 def test_centring_leaves_constant_and_empty_columns_at_zero():
     weights = np.array([[3e100, 1, 1], [7e100, 1, 1], [1.1e100, 1, 1]])
-    problem, means = centered(as_problem([[0.1, None, 1], [0.1, None, 2], [0.1, None, 6]], rank=1, weights=weights))
-    assert means.tolist() == [0.1, 0, 3]
+    problem = centered(as_problem([[0.1, None, 1], [0.1, None, 2], [0.1, None, 6]], rank=1, weights=weights))
     assert_array_equal(problem.A, [[0, 0, -2], [0, 0, -1], [0, 0, 3]])
 
 

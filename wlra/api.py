@@ -1,5 +1,6 @@
 """The functions that take a user's arrays."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,9 @@ from wlra.check.verify import Verdict
 from wlra.errors import InputError
 from wlra.model.certificate import Certificate
 from wlra.model.inputs import as_problem
+from wlra.model.objective import Objective
 from wlra.model.settings import Settings
+from wlra.model.starts import as_factors
 from wlra.result import Result
 
 
@@ -15,9 +18,13 @@ def solve(
     A: Any,
     weights: Any = None,
     *,
-    rank: int,
+    rank: int | None = None,
     sigma: Any = None,
     inverse_variance: Any = None,
+    offsets: str | None = None,
+    ridge: float = 0.0,
+    nonnegative: bool = False,
+    start: tuple[Any, Any] | Result | None = None,
     eps: float = 1e-4,
     time_limit: float = 60.0,
     method: str = "auto",
@@ -36,14 +43,21 @@ def solve(
 
     `weights` plays the part of 1 / sigma; `sigma` or `inverse_variance` may replace it. NaN in A, or a zero weight,
     marks a missing cell. The status is `optimal` when the cost is proved to be within 1 + eps of the least possible.
+
+    `offsets` ("rows", "columns" or "both") join U V in the fit, `ridge` (|U|^2 + |V|^2) joins the cost, and
+    `nonnegative` keeps U, V >= 0. With a ridge and no `nonnegative`, the rank may be left to the fit.
     """
     from wlra.solver import solve_problem
 
     settings = Settings(
         eps, time_limit, method, seed, polish, starts, sketch_size, sketch, workers, scheduler, verifier, confidence
     )
-    problem = as_problem(A, rank=rank, weights=weights, sigma=sigma, inverse_variance=inverse_variance)
-    return Result.of(solve_problem(problem, settings, resume=None if resume is None else _certificate_of(resume)))
+    problem = as_problem(A, rank=1, weights=weights, sigma=sigma, inverse_variance=inverse_variance)
+    problem = problem.posed(rank, Objective(offsets, ridge, nonnegative))
+    begin = None if start is None else as_factors(problem, start.factors if isinstance(start, Result) else start)
+    return Result.of(
+        solve_problem(problem, settings, resume=None if resume is None else _certificate_of(resume), start=begin)
+    )
 
 
 def verify(
@@ -53,13 +67,17 @@ def verify(
     weights: Any = None,
     sigma: Any = None,
     inverse_variance: Any = None,
+    offsets: str | None = None,
+    ridge: float = 0.0,
+    nonnegative: bool = False,
     exact: bool = False,
 ) -> Verdict:
     """Check a certificate against the data, or raise InvalidCertificate. `exact` also asks the referee."""
     from wlra.solver import verify_problem
 
     certificate = _certificate_of(certificate)
-    problem = as_problem(A, rank=certificate.rank, weights=weights, sigma=sigma, inverse_variance=inverse_variance)
+    problem = as_problem(A, rank=1, weights=weights, sigma=sigma, inverse_variance=inverse_variance)
+    problem = replace(problem, rank=certificate.rank, objective=Objective(offsets, ridge, nonnegative))
     return verify_problem(problem, certificate, exact)
 
 

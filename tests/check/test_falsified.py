@@ -154,7 +154,7 @@ def test_other_data_other_factors_and_any_other_change_are_rejected():
     for change, message in (
         ({"U": certificate.U * 1.001}, "cost step"),
         ({"cost": certificate.cost * 0.999}, "cost step"),
-        ({"rank": 2}, "cost step"),
+        ({"rank": 2}, "tree step"),
         ({"lower_bound": certificate.lower_bound / 2}, "checksum step"),
     ):
         with pytest.raises(wlra.InvalidCertificate, match=message):

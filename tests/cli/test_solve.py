@@ -125,11 +125,11 @@ def test_a_replaced_run_leaves_no_picture_or_rank_behind():
 def test_the_printed_verify_command_covers_centring_and_columns():
     Path("t.csv").write_text("f_a,e_a,f_b,e_b,z\n11,1,2,2,0\n13,2,-99,1,0\n15,1,7,1,0\n12,3,5,1,0\n")
     done = run("solve t.csv -k 1 --columns f_a,f_b --sigma-columns 2,4 --missing=-99 --center --out fit")
-    assert "the proof is for the centred table" in done.stdout
+    assert "A - 1 c' - U V" in done.stdout
     again = done.stdout.split("Check it with: wlra ")[1]
     assert answer(again)["rank"] == answer(again, "--exact")["rank"] == 1
     rejected = run(again.replace("--center", ""))
-    assert rejected.exit_code == 1 and "--center" in rejected.stderr
+    assert rejected.exit_code == 1 and "--offsets columns" in rejected.stderr
     assert_allclose(np.loadtxt("fit/fitted.csv", delimiter=",", skiprows=1)[:, 0], [11, 13, 15, 12], atol=1.5)
 
 

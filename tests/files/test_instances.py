@@ -273,11 +273,12 @@ def test_a_huge_claim_in_npy_is_refused():
         problem("a.npy")
 
 
-def test_centring_subtracts_means_weighted_by_the_squares():
+def test_centring_means_column_offsets():
     np.savez("i.npz", A=A, W=W)
-    found = read_instance("i.npz", rank=1, center=True)
-    assert_allclose(found.column_means, np.average(A, axis=0, weights=W**2))
-    assert_allclose(found.problem.A, A - found.column_means)
+    found = read_instance("i.npz", rank=1, center=True).problem
+    assert found.objective.offsets == "columns"
+    assert_allclose(found.A, A)
+    assert read_instance("i.npz", rank=1, center=True, offsets="rows").problem.objective.offsets == "both"
 
 
 @pytest.mark.parametrize(

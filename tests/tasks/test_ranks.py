@@ -25,7 +25,7 @@ def test_held_out_error_finds_the_planted_rank_though_the_cost_keeps_falling():
 
 def test_centring_spends_no_rank_on_the_means():
     assert scan_ranks(planted(offset=10), [2], LOCAL)[0].held_out.rms > 5
-    assert scan_ranks(planted(offset=10), [3], LOCAL, center=True)[0].held_out.rms < 3
+    assert scan_ranks(planted(offset=10), [2], LOCAL, center=True)[0].held_out.rms < 3
 
 
 def test_a_rank_that_can_spare_no_cell_has_no_held_out_error():

@@ -8,10 +8,11 @@ import numpy as np
 from wlra.check.arithmetic.ball import Ball
 from wlra.check.arithmetic.hardware import require_standard_doubles
 from wlra.model.arrays import Floats, Indices
+from wlra.model.factors import Factors
 from wlra.model.problem import Problem
 
 EXACT_FIT_TOLERANCE = 1e-10
-# Covers the one rounding between `Problem.weights` and the numbers as given, squared.
+# Covers the two roundings between `Problem.weights` and the numbers as given, squared.
 WEIGHT_SLACK = 2.0**-48
 # Pricing with FLINT takes some microseconds a product.
 _MOST_EXACT_PRODUCTS = 1_000_000
@@ -25,6 +26,24 @@ class Price(NamedTuple):
     exact_fit: bool
     rounding: float
     """How far, relatively and at most 1, arithmetic in doubles may be from the cost."""
+
+
+def price_fit(problem: Problem, fit: Factors) -> Price:
+    """The whole objective. A fit that pays a penalty is never an exact one."""
+    objective, (m, n), U, V = problem.objective, problem.shape, fit.U, fit.V
+    if objective.has_row_offsets:
+        U, V = np.column_stack([U, fit.row_offsets]), np.vstack([V, np.ones(n)])
+    if objective.has_column_offsets:
+        U, V = np.column_stack([U, np.ones(m)]), np.vstack([V, fit.column_offsets])
+    misfit = price(problem, U, V)
+    if not (objective.ridge and (fit.U.any() or fit.V.any())):
+        return misfit
+    with np.errstate(all="ignore"):
+        penalty = (Ball.of(fit.U).squared().sum().sum() + Ball.of(fit.V).squared().sum().sum()) * objective.ridge
+        at_least, at_most = float((penalty + misfit.at_least).lower()), float((penalty + misfit.at_most).upper())
+    rounding = 1e-15 + misfit.rounding * misfit.at_most / at_most if at_most < np.inf else 1.0
+    rounding = max(rounding, 1 - max(at_least, 0.0) / at_most)
+    return Price(misfit.cost + float(penalty.mid), at_least, at_most, False, rounding)
 
 
 def price(problem: Problem, U: Floats, V: Floats) -> Price:

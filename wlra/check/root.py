@@ -8,7 +8,7 @@ from wlra.check.checker import Checker
 from wlra.check.fit import WEIGHT_SLACK
 from wlra.check.instance import Instance
 from wlra.model.problem import Problem
-from wlra.model.proof import Parts, Proof
+from wlra.model.proof import Model, Parts, Proof
 
 
 class Root:
@@ -31,6 +31,6 @@ class Root:
         return self.in_given_units(checker.grant(self.instance, proof))
 
 
-def is_empty(proof: Proof) -> bool:
+def is_empty(proof: Proof | Model) -> bool:
     """An empty proof grants 0, and needs no dense table."""
     return isinstance(proof, Parts) and not proof.parts

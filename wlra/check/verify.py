@@ -1,14 +1,19 @@
 """Check a whole certificate against a problem."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from wlra.check.checker import Checker
-from wlra.check.fit import price
+from wlra.check.fit import price_fit
 from wlra.check.instance import floats, require
+from wlra.check.model import model_bound
 from wlra.check.root import Root, is_empty
 from wlra.errors import InvalidCertificate
+from wlra.model.arrays import Floats
 from wlra.model.certificate import Certificate, relative_gap
+from wlra.model.factors import Factors
 from wlra.model.problem import Problem
+from wlra.model.proof import Model, Proof
 
 
 class Verdict(NamedTuple):
@@ -17,6 +22,37 @@ class Verdict(NamedTuple):
     gap: float
     """From the upper end of the cost's enclosure. It is inf where the bound is 0."""
     exact_fit: bool
+    row_weights: Floats | None = None
+    """If present, the cost and the bound are for each row of W times its number here."""
+
+
+def lower_bound(problem: Problem, proof: Proof | Model, checker: Checker) -> float:
+    if isinstance(proof, Model):
+        return model_bound(problem, proof, checker)
+    require(problem.objective.is_plain or is_empty(proof), "model step: the proof is for the plain model")
+    return 0.0 if is_empty(proof) else Root(problem).lower_bound(proof, checker)
+
+
+def reweighted(problem: Problem, certificate: Certificate) -> Problem:
+    """The problem under the certificate's own row weights."""
+    if certificate.row_weights is None:
+        return problem if problem.row_weights is None else replace(problem, row_weights=None)
+    problem = replace(problem, row_weights=floats(certificate.row_weights, "data step: row_weights", problem.shape[0]))
+    in_range = (certificate.row_weights <= 1).all() and (problem.weights >= 1e-300).all()
+    require(in_range, "data step: a row weight is above 1, or too small")
+    return problem
+
+
+def _factors(problem: Problem, certificate: Certificate) -> Factors:
+    (m, n), objective = problem.shape, problem.objective
+    U = floats(certificate.U, "cost step: U", m, None)
+    require(0 < U.shape[1] <= problem.rank, f"cost step: U has shape {U.shape}, which does not fit")
+    V = floats(certificate.V, "cost step: V", U.shape[1], n)
+    require(not objective.nonnegative or min(U.min(), V.min()) >= 0, "cost step: a factor is negative")
+    stated = certificate.row_offsets is not None, certificate.column_offsets is not None
+    require(stated == (objective.has_row_offsets, objective.has_column_offsets), "cost step: the offsets do not fit")
+    rows, columns = certificate.offsets()
+    return Factors(U, V, floats(rows, "cost step: row_offsets", m), floats(columns, "cost step: column_offsets", n))
 
 
 def verify_with(problem: Problem, certificate: Certificate, checker: Checker) -> Verdict:
@@ -26,19 +62,21 @@ def verify_with(problem: Problem, certificate: Certificate, checker: Checker) ->
         "data step: the certificate belongs to other data, other weights or another weight convention",
     )
     require(certificate.rank == problem.rank, f"data step: it is for rank {certificate.rank}, not {problem.rank}")
-    (m, n), k = problem.shape, problem.rank
-    U, V = floats(certificate.U, "cost step: U", m, k), floats(certificate.V, "cost step: V", k, n)
-    priced = price(problem, U, V)
+    require(
+        certificate.objective == problem.objective,
+        f"model step: the certificate is for {certificate.objective}, not {problem.objective}",
+    )
+    problem = reweighted(problem, certificate)
+    priced = price_fit(problem, _factors(problem, certificate))
     # The stated cost was computed in doubles. Only that of an exact fit may be mere rounding noise.
     tolerance = (min(2 * priced.rounding, 3e-3) + 1e-15) * priced.cost
-    noise = price(problem, U, V).at_most if priced.exact_fit else 0.0
+    noise = priced.at_most if priced.exact_fit else 0.0
     require(
         certificate.cost >= 0 and abs(certificate.cost - priced.cost) <= tolerance + noise < float("inf"),
         f"cost step: it states {certificate.cost!r}, but the factors cost {priced.cost!r}",
     )
     try:
-        proof = certificate.proof
-        proved = 0.0 if is_empty(proof) else Root(problem).lower_bound(proof, checker)
+        proved = lower_bound(problem, certificate.proof, checker)
     except RecursionError:
         raise InvalidCertificate("the proof is nested too deeply") from None
     require(
@@ -48,4 +86,4 @@ def verify_with(problem: Problem, certificate: Certificate, checker: Checker) ->
     )
     require(certificate.checksum == certificate.sealed().checksum, "checksum step: the certificate was altered")
     gap = relative_gap(priced.at_most if priced.cost else 0.0, certificate.lower_bound)
-    return Verdict(certificate.lower_bound, priced.cost, gap, priced.exact_fit)
+    return Verdict(certificate.lower_bound, priced.cost, gap, priced.exact_fit, certificate.row_weights)

@@ -1,7 +1,7 @@
 """An instance: the observed entries of A, their weights as given, and the rank."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
 from functools import cached_property
@@ -14,6 +14,7 @@ from wlra.model.arrays import Floats, Indices, Mask
 from wlra.model.objective import PLAIN, Objective
 
 MAX_DENSE_CELLS = 25_000_000
+MAX_SPARE_RANK = 1000
 # Inside these magnitudes every squared residual, and their sum, is an ordinary double.
 LARGEST, SMALLEST = 1e140, 1e-140
 
@@ -37,6 +38,17 @@ class Convention(StrEnum):
         }[self]
 
 
+def _checked_rank(rank: int, shape: tuple[int, int]) -> int:
+    if isinstance(rank, bool) or not isinstance(rank, Integral) or rank < 1:
+        raise InputError(f"rank must be a whole number, at least 1, but is {rank!r}")
+    # Spare components are zeros, and take memory all the same.
+    if rank > min(shape) and (rank > MAX_SPARE_RANK or rank * sum(shape) > MAX_DENSE_CELLS):
+        raise InputError(
+            f"rank {rank:,} is too large: rank {min(shape):,} already fits any {shape[0]} x {shape[1]} table"
+        )
+    return int(rank)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Problem:
     """Minimise sum (W * (A - U V))**2 over U (m x rank) and V (rank x n), where W plays the part of 1/sigma.
@@ -55,6 +67,10 @@ class Problem:
     row_labels: tuple[str, ...] | None = None
     column_labels: tuple[str, ...] | None = None
     objective: Objective = PLAIN
+    rank_is_free: bool = False
+    """Under a ridge, the rank may be left to the fit. `rank` is then the short side, which binds nothing."""
+    row_weights: Floats | None = None
+    """They multiply W, and are no part of the data's digest."""
     rational_values: Rationals = field(default_factory=dict)
     rational_given: Rationals = field(default_factory=dict)
 
@@ -103,8 +119,7 @@ class Problem:
         column_labels: tuple[str, ...] | None = None,
     ) -> "Problem":
         """Build from a list of entries in any order. Cells that are not listed are missing."""
-        if isinstance(rank, bool) or not isinstance(rank, Integral) or rank < 1:
-            raise InputError(f"rank must be a whole number, at least 1, but is {rank!r}")
+        rank = _checked_rank(rank, shape)
         given = np.ones(len(values)) if given is None else given
         in_order = ((rows[1:] > rows[:-1]) | ((rows[1:] == rows[:-1]) & (columns[1:] >= columns[:-1]))).all()
         if not in_order:
@@ -153,9 +168,19 @@ class Problem:
         if largest and min(heaviest, largest) < SMALLEST:
             raise InputError(f"every value of A, or of W * A, is below the limit of {SMALLEST:g}; change the units")
 
+    def posed(self, rank: int | None, objective: Objective) -> "Problem":
+        """The same data under another model. None leaves the rank to the fit."""
+        if rank is None and (not objective.ridge or objective.nonnegative):
+            raise InputError("give the rank; it may be left out only with a ridge, and without non-negative factors")
+        chosen = min(self.shape) if rank is None else _checked_rank(rank, self.shape)
+        return replace(self, rank=chosen, objective=objective, rank_is_free=rank is None)
+
     @cached_property
     def weights(self) -> Floats:
-        """W for each observed entry: exact, or one correctly rounded operation away."""
+        """W for each observed entry: exact, or at most two correctly rounded operations away."""
+        return self._own_weights() if self.row_weights is None else self._own_weights() * self.row_weights[self.rows]
+
+    def _own_weights(self) -> Floats:
         if self.convention is Convention.SIGMA:
             return 1 / self.given
         return np.sqrt(self.given) if self.convention is Convention.INVERSE_VARIANCE else self.given

@@ -166,3 +166,26 @@ class Best:
 
 
 Proof: TypeAlias = Spectral | Blocks | Caps | Tree | Simplex | Kernel | Parts | Lowered | Transposed | Best
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The root of a proof for offsets, a ridge or signs. Rows are the short side here; cells keep their order."""
+
+    proof: Proof
+    """For the plain table that the fields below describe."""
+    row_centres: Floats | None = None
+    column_centres: Floats | None = None
+    """Subtracted from the values, where those offsets are fitted."""
+    row_border: Floats | None = None
+    column_border: Floats | None = None
+    """The weights of the extra row that stands for row offsets, and of the extra column for column offsets."""
+    tilt: Floats | None = None
+    """Z on each observed cell: the linear term that takes the place of the penalty and the signs."""
+    raised: Floats | None = None
+    """At least Z. Under non-negative factors the ridge need only pay for this."""
+    pads: Floats | None = None
+    size: float = 0.0
+    """Extra columns, which pay for the rest of the tilt as long as |U|^2 <= size."""
+    rough: "Model | None" = None
+    """A bound on the misfit alone, which rules out a larger U."""

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import zip_longest
 
 from wlra.check.instance import Instance
+from wlra.errors import MethodRefused
 from wlra.model.methods import PROVERS
 from wlra.model.proof import Best, Lowered, Part, Parts, Proof, Transposed
 from wlra.prove.pieces import cores, prove_cores
@@ -26,6 +27,12 @@ def assessments(instance: Instance, names: Sequence[str] = PROVERS) -> list[dict
     """What each prover makes of each piece that costs anything, in the order that `prove` takes them."""
     pieces = (instance.part(*piece) for piece in cores(instance.W > 0, instance.rank))
     return [_assess(piece if piece.shape[0] <= piece.shape[1] else piece.transposed(), names) for piece in pieces]
+
+
+def refuse_if_unfit(instance: Instance, prover: str) -> None:
+    pieces = assessments(instance, [prover])
+    if pieces and not pieces[-1][prover].applies:
+        raise MethodRefused(f"{pieces[-1][prover].reason}; use the method auto")
 
 
 def _assess(instance: Instance, names: Sequence[str]) -> dict[str, Assessment]:
@@ -53,13 +60,13 @@ def _recall(task: Task) -> None:
     """Start from what the resumed certificate proved here. Unfinished trees come back through their ledgers."""
     for proof in task.effort.checker.proofs_of(task.instance):
         if not isinstance(proof, Best):
-            task.submit(proof, _prover_of(proof))
+            task.submit(proof, prover_of(proof))
 
 
-def _prover_of(proof: Proof) -> str:
+def prover_of(proof: Proof) -> str:
     match proof:
         case Transposed(inner) | Lowered(proof=inner) | Parts((Part(proof=inner), *_)) | Best((inner, *_)):
-            return _prover_of(inner)
+            return prover_of(inner)
     return next((name for name in PROVERS if isinstance(proof, prover_named(name).steps)), "")
 
 

@@ -59,6 +59,9 @@ class Frame:
         self.values = np.ldexp(problem.values, -2 * self._root_power)
         # Past 1e100 the factors vanish, whatever the ridge.
         self.ridge = min(float(np.ldexp(self.objective.ridge, 2 * self._root_power - self._cost_power)), 1e100)
+        self.given_values, self.given_weights = problem.values, problem.weights
+        self.energy = self.given_cost(float(np.square(self.weights * self.values).sum()))
+        """The cost of fitting nothing, in the problem's units."""
         self.extras = self.objective.has_row_offsets + self.objective.has_column_offsets
 
     def matrix(self, entries: Floats) -> csr_array:
@@ -111,10 +114,10 @@ class Frame:
         cost = float(misfit @ misfit + self.ridge * (np.square(U).sum() + np.square(V).sum()))
         return pair._replace(cost=cost if math.isfinite(cost) else math.inf)
 
-    def regauged(self, pair: Pair) -> Pair:
-        """The same fit at the least penalty, with its components along the singular vectors if they may turn."""
+    def regauged(self, pair: Pair, *, turning: bool = False) -> Pair:
+        """The same fit at the least penalty, with its components along the singular vectors unless signs bind."""
         U, V, rows, columns = self.parts(pair)
-        if self.objective.nonnegative:
+        if self.objective.nonnegative and not turning:
             lengths = np.linalg.norm(U, axis=0), np.linalg.norm(V, axis=0)
             ratio = np.sqrt(np.divide(*lengths[::-1], out=np.ones(U.shape[1]), where=lengths[0] * lengths[1] > 0))
             return self.pair(U * ratio, V / ratio, rows, columns)
@@ -138,8 +141,14 @@ class Frame:
     def fit(self, pair: Pair) -> ModelFit:
         """In the problem's own units. Components too small to show in the cost become exactly 0."""
         U, V, rows, columns = self.parts(pair)
+        if not U.shape[1]:
+            U, V = np.zeros((len(U), 1)), np.zeros((len(V), 1))
         alive = np.abs(U).max(0) * np.abs(V).max(0) > 1e-14 * np.abs(self.values).max()
-        pair = min(self.priced(self.pair(U * alive, V * alive, rows, columns)), self.priced(pair), key=cost_of)
+        pair = min(
+            self.priced(self.pair(U * alive, V * alive, rows, columns)),
+            self.priced(self.pair(U, V, rows, columns)),
+            key=cost_of,
+        )
         if pair.cost == math.inf:
             pair = self.priced(self.pair(*(np.zeros(part.shape) for part in (U, V, rows, columns))))
         U, V, rows, columns = self.parts(pair)

@@ -112,7 +112,9 @@ def _accelerated(frame: Frame, start: Pair, sweeps: int, clock: Clock) -> Pair:
         if len(moves) > 1:
             gram = np.array([[one @ other for other in moves] for one in moves])
             shares = np.linalg.solve(gram / gram.trace() + 1e-10 * np.eye(len(moves)), np.ones(len(moves)))
-            leap = sum(share * (earlier - images[-1]) for share, earlier in zip(shares / shares.sum(), images, strict=True))
+            leap = sum(
+                share * (earlier - images[-1]) for share, earlier in zip(shares / shares.sum(), images, strict=True)
+            )
             mixed = (images[-1] + leap).reshape(-1, len(signed))
             mixed[:, signed] = np.maximum(mixed[:, signed], 0.0)
             point = Pair(mixed[:m], mixed[m:])

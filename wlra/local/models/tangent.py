@@ -57,7 +57,9 @@ class Tangent:
         # The sums are measured against their own terms, so that rounding is never chased.
         enough = accuracy * float(np.linalg.norm(frame.matrix(np.abs(Z)) @ np.abs(self.Q))) + 1e-300
         try:
-            self._guess = cg(system, sums(Z), self._guess, rtol=0, atol=enough, maxiter=500, M=jacobi, callback=watch)[0]
+            self._guess = cg(system, sums(Z), self._guess, rtol=0, atol=enough, maxiter=500, M=jacobi, callback=watch)[
+                0
+            ]
         except _Stopped as stopped:
             self._guess = stopped.args[0]
         self._guess = np.nan_to_num(self._guess, posinf=0.0, neginf=0.0)

@@ -1,0 +1,76 @@
+"""Between a model's fit and the factors of the plain table that stands for it."""
+
+import numpy as np
+
+from wlra.check.model import Reduction
+from wlra.local.models.frame import Frame, ModelFit, Pair
+from wlra.model.arrays import Floats
+from wlra.model.problem import Problem
+from wlra.model.proof import Model, Parts
+
+# A border outweighs the centred table this many times. More gains nothing, and strains the provers.
+_BORDER = 30.0
+
+
+def _upright(frame: Frame, fit: ModelFit) -> tuple[Floats, Floats, Floats, Floats]:
+    if frame.flipped:
+        return fit.V.T, fit.U, fit.column_offsets, fit.row_offsets
+    return fit.U, fit.V.T, fit.row_offsets, fit.column_offsets
+
+
+def bordered(frame: Frame, pair: Pair, pads: int = 0) -> Model:
+    """A step with no tilt and no proof yet, centred at the fit's offsets."""
+    objective, (m, n) = frame.objective, frame.shape
+    if not objective.offsets:
+        return Model(Parts())
+    _, _, rows, columns = _upright(frame, frame.fit(pair))
+    weights = frame.given_weights
+    size = _BORDER * np.linalg.norm(weights * (frame.given_values - rows[frame.rows] - columns[frame.columns])) + 1e-140
+    # Borders that follow the lines' typical weights leave weights of rank one as they are.
+    logs, by_column = np.log(weights), np.zeros(n)
+    for _ in range(3):
+        by_row = np.bincount(frame.rows, logs - by_column[frame.columns], m) / np.maximum(
+            np.bincount(frame.rows, None, m), 1
+        )
+        by_column = np.bincount(frame.columns, logs - by_row[frame.rows], n)
+        by_column /= np.maximum(np.bincount(frame.columns, None, n), 1)
+    down, across = np.exp(by_row), np.exp(np.append(by_column, [-by_row.mean()] * pads))
+    height, width = size / np.linalg.norm(across[:n]), size / np.linalg.norm(down)
+    row_border = height * np.append(across, [width] * objective.has_column_offsets)
+    of_rows = {"row_centres": rows, "row_border": row_border} if objective.has_row_offsets else {}
+    of_columns = {"column_centres": columns, "column_border": width * down} if objective.has_column_offsets else {}
+    return Model(Parts(), **of_rows, **of_columns)  # type: ignore[arg-type]
+
+
+def plain_stand_in(problem: Problem) -> Problem:
+    """A table with the weights and the rank of the one that the provers will get, before any fit is known."""
+    if problem.objective.is_plain:
+        return problem
+    frame = Frame(problem)
+    nothing = frame.pair(*(np.zeros((size, 1)) for size in frame.shape), *map(np.zeros, frame.shape))
+    return Reduction(problem, bordered(frame, nothing)).table()
+
+
+def inner_factors(frame: Frame, fit: ModelFit, step: Model, rank: int) -> tuple[Floats, Floats]:
+    U, V, rows, columns = _upright(frame, fit)
+    objective, (m, n), pads = frame.objective, frame.shape, 0 if step.pads is None else step.pads.shape[1]
+    left = np.zeros((m + objective.has_row_offsets, rank))
+    right = np.zeros((n + pads + objective.has_column_offsets, rank))
+    left[:m, : U.shape[1]], right[:n, : U.shape[1]] = U, V
+    if step.row_centres is not None:
+        at = rank - frame.extras
+        left[:m, at], left[m, at], right[:n, at] = rows - step.row_centres, 1.0, 1.0
+    if step.column_centres is not None:
+        left[:m, -1], right[:n, -1], right[-1, -1] = 1.0, columns - step.column_centres, 1.0
+    return left, right.T
+
+
+def outer_pair(frame: Frame, fit: ModelFit, step: Model, U: Floats, V: Floats) -> Pair:
+    """A start for the model near the table's fit U V."""
+    (m, n), k = frame.shape, fit.U.shape[1]
+    rows = np.zeros(m) if step.row_centres is None else step.row_centres
+    columns = np.zeros(n) if step.column_centres is None else step.column_centres
+    U, V = U[:m], V[:, :n].T
+    wide = ModelFit(V, U.T, columns, rows, 0.0) if frame.flipped else ModelFit(U, V.T, rows, columns, 0.0)
+    U, V, *offsets = frame.parts(frame.regauged(frame.entered(wide), turning=True))
+    return frame.pair(U[:, :k], V[:, :k], *offsets)
