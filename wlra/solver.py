@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from wlra.analysis.findings import FreshFindings
 from wlra.check import verify as checked
 from wlra.check.checker import Checker
 from wlra.check.export import export, put_to_referee
-from wlra.check.fit import Price, price, pricing_seconds
+from wlra.check.fit import Price, price, price_fit, pricing_seconds
 from wlra.check.root import Root
 from wlra.errors import InputError, InvalidCertificate, MethodRefused
 from wlra.local import descent
@@ -25,10 +26,11 @@ from wlra.model.certificate import Certificate
 from wlra.model.factors import Factors
 from wlra.model.methods import LOCAL_SEARCHES, PROPOSERS, PROVERS
 from wlra.model.problem import MAX_DENSE_CELLS, Problem
-from wlra.model.proof import Parts, Proof
+from wlra.model.proof import Model, Parts, Proof
 from wlra.model.record import Progress, Proposal, Record, Status
 from wlra.model.settings import Settings
-from wlra.prove.strategy import assessments, prove
+from wlra.prove.models.search import ModelSearch
+from wlra.prove.strategy import prove, refuse_if_unfit
 from wlra.prove.task import Effort, Task
 from wlra.runtime.backstop import attempt
 from wlra.runtime.blas import one_blas_thread
@@ -39,6 +41,9 @@ _DEFAULT_STARTS = 10
 _SECONDS_AFTER_SKETCH = 1.0
 # A gap still open after the first share of the limit waits for those starts, which get the second of the time left.
 _BEFORE_STARTS, _FOR_STARTS = 0.1, 0.6
+
+_Found = tuple[tuple[Factors, Price, list[str]], Proof | Model, float, str]
+"""The final factors with their price and remarks; then the proof, its bound and its prover."""
 
 
 def verify_problem(problem: Problem, certificate: Certificate, exact: bool = False) -> checked.Verdict:
@@ -60,11 +65,14 @@ def solve_problem(
     on_progress: Callable[[Progress], None] | None = None,
     resume: Certificate | None = None,
     within: Clock | None = None,
+    start: Factors | None = None,
 ) -> Record:
     """With `resume`, that certificate is checked first, outside the time limit, and its search carried on.
 
     A solve inside another one passes that one's clock as `within`.
     """
+    if start is not None and (resume is not None or settings.method in PROPOSERS):
+        raise InputError(f"a start cannot go with {'resume' if resume else f'the method {settings.method}'}")
     with ExitStack() as stack:
         crew = stack.enter_context(ParallelCrew(settings.workers, settings.scheduler))
         stack.enter_context(one_blas_thread())
@@ -72,9 +80,12 @@ def solve_problem(
         if resume is not None:
             try:
                 checked.verify_with(problem, resume, checker)
+                problem = checked.reweighted(problem, resume)
             except InvalidCertificate as error:
                 raise InputError(f"cannot resume from that certificate: {error}") from None
-        run = _Run(problem, settings, (within or Clock()).limited(settings.time_limit), checker, on_progress, resume)
+        run = _Run(
+            problem, settings, (within or Clock()).limited(settings.time_limit), checker, on_progress, resume, start
+        )
         stack.enter_context(run.clock.catching_interrupt())
         stack.enter_context(run.clock.announcing_compilation(lambda: run.report("compiling")))
         stack.enter_context(np.errstate(all="ignore"))
@@ -90,6 +101,7 @@ class _Run:
         checker: Checker,
         on_progress: Callable[[Progress], None] | None,
         resume: Certificate | None,
+        start: Factors | None,
     ) -> None:
         self.clock = clock.limited(max(clock.remaining - pricing_seconds(problem), clock.remaining / 4))
         """Ends early enough for the last fit to be priced."""
@@ -97,8 +109,8 @@ class _Run:
         self._effort = Effort(
             checker, settings.seed, self._on_step, resumed=[resume.proof] if resume else [], polish=settings.polish
         )
-        self._shown_bound, self._shown_cost = 0.0, math.inf
-        (m, n), k = problem.shape, problem.rank
+        self._shown_bound, self._shown_cost, self._start = 0.0, math.inf, start
+        (m, n), k = problem.shape, problem.rank * problem.objective.is_plain
         self._proposal = Proposal(np.zeros((m, k)), np.zeros((k, n)))
         """The best so far, which stands if a step is abandoned."""
         self._best_start: Fit | None = None
@@ -130,18 +142,10 @@ class _Run:
     def solve(self) -> Record:
         problem, method = self._problem, self._settings.method
         digest = problem.digest
-        can_prove = method not in LOCAL_SEARCHES and (problem.fits_dense or method != "auto")
-        attempt(self.clock, lambda: self._propose(can_prove))
-        proposal = self._proposal
-        fit, priced, remarks = self._closed(proposal.U, proposal.V)
-        proof: Proof = Parts()
-        bound, prover = 0.0, ""
-        if can_prove and not priced.exact_fit and (self._resume or not self.clock.expired):
-            self._effort.cost_rounding = min(priced.rounding, 0.01)
-            U, V, proof, bound, prover = self._prove(proposal.U, proposal.V)
-            if U is not proposal.U:
-                fit, priced, remarks = self._closed(U, V)
-        U, V = fit.U, fit.V
+        (fit, priced, remarks), proof, bound, prover = (
+            self._solve_plain() if problem.objective.is_plain else self._solve_model()
+        )
+        U, V, proposal = fit.U, fit.V, self._proposal
         # The claim stays a little under the grant, since another machine's check rounds differently.
         bound *= 1 - max(min(self._settings.eps / 100, 1e-6), 1e-11, priced.rounding)
         status = self._status(priced, bound)
@@ -158,6 +162,13 @@ class _Run:
             else:
                 method, reason = "varpro", "no prover gave a bound"
         certificate = Certificate(digest, problem.rank, bound, priced.cost, U, V, proof)
+        certificate = replace(
+            certificate,
+            objective=problem.objective,
+            row_offsets=fit.row_offsets if problem.objective.has_row_offsets else None,
+            column_offsets=fit.column_offsets if problem.objective.has_column_offsets else None,
+            row_weights=problem.row_weights,
+        )
         return Record(
             U=U.copy(),
             V=V.copy(),
@@ -180,19 +191,44 @@ class _Run:
             column_labels=problem.column_labels,
         )
 
-    def _closed(self, U: Floats, V: Floats) -> tuple[Factors, Price, list[str]]:
-        problem = self._problem
-        return closed(problem, Factors.plain(U, V), self._settings.eps, lambda fit: price(problem, fit.U, fit.V))
+    def _solve_plain(self) -> _Found:
+        method = self._settings.method
+        can_prove = method not in LOCAL_SEARCHES and (self._problem.fits_dense or method != "auto")
+        attempt(self.clock, lambda: self._propose(can_prove))
+        first = self._proposal
+        closing = _, priced, _ = self._closed(Factors.plain(first.U, first.V))
+        if not can_prove or priced.exact_fit or (self.clock.expired and not self._resume):
+            return closing, Parts(), 0.0, ""
+        self._effort.cost_rounding = min(priced.rounding, 0.01)
+        U, V, proof, bound, prover = self._prove(first.U, first.V)
+        return closing if U is first.U else self._closed(Factors.plain(U, V)), proof, bound, prover
 
-    def _refuse_if_unfit(self, prover: str) -> None:
-        pieces = assessments(Root(self._problem).instance, [prover])
-        if pieces and not pieces[-1][prover].applies:
-            raise MethodRefused(f"{pieces[-1][prover].reason}; use the method auto")
+    def _solve_model(self) -> _Found:
+        problem, settings, resume = self._problem, self._settings, self._resume
+        if settings.method in PROPOSERS:
+            raise MethodRefused(f"the method {settings.method} cannot fit {problem.objective}; use the method auto")
+        search = ModelSearch(problem, settings.eps, self.clock, self._effort)
+        search.on_bound, search.on_cost = self._show_bound, self._show_cost
+        start = Factors(resume.U, resume.V, *resume.offsets()) if resume else self._start
+        if resume and isinstance(resume.proof, Model):
+            search.resume(resume.proof)
+        attempt(self.clock, lambda: search.run(settings, start))
+        fit, (proof, bound, prover) = search.factors(), search.conclusion()
+        return self._closed(fit), proof, bound, prover
+
+    def _show_bound(self, bound: float) -> None:
+        self._shown_bound = max(self._shown_bound, bound)
+
+    def _show_cost(self, cost: float) -> None:
+        self._shown_cost = min(self._shown_cost, cost)
+
+    def _closed(self, fit: Factors) -> tuple[Factors, Price, list[str]]:
+        return closed(self._problem, fit, self._settings.eps, partial(price_fit, self._problem))
 
     def _why_no_bound(self, status: Status) -> str:
         if self._settings.method in LOCAL_SEARCHES:
             return "local search proves nothing; the method auto does"
-        if not self._problem.fits_dense:
+        if not self._problem.fits_dense and self._problem.objective.is_plain:
             return f"the provers need the dense table, which would pass {MAX_DENSE_CELLS:,} cells"
         if self._effort.obstacles:
             return "; ".join(dict.fromkeys(self._effort.obstacles))
@@ -216,7 +252,7 @@ class _Run:
         problem, settings = self._problem, self._settings
         (m, n), k = problem.shape, problem.rank
         if settings.method in PROVERS:
-            self._refuse_if_unfit(settings.method)
+            refuse_if_unfit(Root(problem).instance, settings.method)
         if settings.method in PROPOSERS and k < min(m, n):
             module = importlib.import_module(PROPOSERS[settings.method])
             inner = {"solve": solve_problem} if settings.method == "sketch" else {}
@@ -230,11 +266,16 @@ class _Run:
         elif settings.method == "kernel" and not settings.polish and k < min(m, n):
             self._proposal = Proposal(np.eye(m, k), np.zeros((k, n)))
         else:
-            self._search_locally(settings.starts or (1 if will_prove else _DEFAULT_STARTS))
+            self._search_locally(settings.starts or (1 if will_prove or self._start else _DEFAULT_STARTS))
 
     def _search_locally(self, count: int) -> None:
         problem, method = self._problem, "als" if self._settings.method == "als" else "varpro"
         fits = descent.starts(problem, method, self._settings.seed, self.clock)
+        if start := self._start:
+            self._proposal = Proposal(start.U, start.V)
+            given = Fit(start.U, start.V, price(problem, start.U, start.V).cost)
+            first = min(descent.descend(problem, start.U, self.clock, method), given, key=lambda fit: fit.cost)
+            fits = itertools.chain([first], fits)
         for fit in itertools.islice(fits, count):
             self._consider(fit)
             if fit is self._best_start:
@@ -271,14 +312,8 @@ class _Run:
         root = Root(self._problem)
         task = Task(root.instance, self._settings.eps, self.clock, self._effort, U, np.ldexp(V, -root.value_power))
         self._shown_cost = root.in_given_units(task.fit.cost)
-
-        def show_bound(bound: float) -> None:
-            self._shown_bound = max(self._shown_bound, root.in_given_units(bound))
-
-        def show_cost(cost: float) -> None:
-            self._shown_cost = min(self._shown_cost, root.in_given_units(cost))
-
-        task.on_bound, task.on_cost = show_bound, show_cost
+        task.on_bound = lambda bound: self._show_bound(root.in_given_units(bound))
+        task.on_cost = lambda cost: self._show_cost(root.in_given_units(cost))
         if self._later_starts:
             task.starts = ((fit.U, np.ldexp(fit.V, -root.value_power)) for fit in self._later_starts)
         return root, task

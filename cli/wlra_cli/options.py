@@ -25,7 +25,14 @@ _WEIGHT_OPTIONS = (
     click.option("--sigma-columns", metavar="LIST", help="Take error bars from these columns of FILE."),
     click.option("--inverse-variance-columns", metavar="LIST", help="Take 1 / sigma^2 from these columns of FILE."),
     click.option("--weights-sheet", metavar="NAME", help="Like --sheet, for the file of weights or error bars."),
-    click.option("--center", is_flag=True, help="Subtract weighted column means; the proof is for the centred table."),
+)
+_MODEL_OPTIONS = (
+    click.option("--offsets", type=click.Choice(["rows", "columns", "both"]), help="Fit these offsets beside U V."),
+    click.option("--center", is_flag=True, help="The same as --offsets columns."),
+    click.option(
+        "--ridge", type=float, metavar="R", help="Add R (|U|^2 + |V|^2) to the cost. --rank may then be left out."
+    ),
+    click.option("--nonnegative", is_flag=True, help="Keep U and V at 0 or above."),
 )
 _LAYOUT_OPTIONS = (
     click.option("--columns", metavar="LIST", help="Use only these columns: 'a,b', 'flux_*', '2,5' or '1960..1990'."),
@@ -55,9 +62,9 @@ def layout_options(function: Function) -> Function:
 
 
 def instance_options(function: Function) -> Function:
-    """Add the weight and layout options, but not FILE or --rank. The command takes them as **options."""
+    """Add the weight, model and layout options, but not FILE or --rank. The command takes them as **options."""
     function = layout_options(function)
-    for option in reversed(_WEIGHT_OPTIONS):
+    for option in reversed(_WEIGHT_OPTIONS + _MODEL_OPTIONS):
         function = option(function)
     return function
 
@@ -72,7 +79,15 @@ def load_instance(file: Path | str, rank: int | None, **options: Any) -> "Loaded
     """Read FILE as `instance_options` describe it. With no rank, the file must hold `k`."""
     from wlra.files.instance import read_instance
 
-    names = ["center", "weights_sheet", *CONVENTIONS, *(f"{name}_columns" for name in CONVENTIONS)]
+    names = [
+        "center",
+        "offsets",
+        "ridge",
+        "nonnegative",
+        "weights_sheet",
+        *CONVENTIONS,
+        *(f"{name}_columns" for name in CONVENTIONS),
+    ]
     weighting = {name: options.pop(name) for name in names if name in options}
     return read_instance(file, rank=rank, layout=as_layout(**options), **weighting)
 

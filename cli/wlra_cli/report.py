@@ -36,8 +36,7 @@ def instance_fields(instance: "Loaded") -> Fields:
     if problem.column_labels:
         fields.append(("columns", abridged(problem.column_labels, 8)))
     objective = problem.convention.objective if instance.weighted else "sum (A - U V)^2"
-    centring = "" if instance.column_means is None else ", with A centred: the proof is for the centred table"
-    return [*fields, ("objective", f"{objective} over the observed cells{centring}")]
+    return [*fields, ("objective", problem.objective.formula(f"{objective} over the observed cells"))]
 
 
 def bound_fields(cost: float, lower_bound: float, gap: float) -> Fields:

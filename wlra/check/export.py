@@ -5,12 +5,15 @@ from dataclasses import asdict
 from typing import Any
 
 from wlra.check.checker import Checker
-from wlra.check.fit import price
+from wlra.check.fit import price_fit
+from wlra.check.model import Reduction
 from wlra.check.root import Root, is_empty
-from wlra.check.verify import verify_with
+from wlra.check.verify import reweighted, verify_with
 from wlra.errors import InvalidCertificate
 from wlra.model.certificate import Certificate
+from wlra.model.factors import Factors
 from wlra.model.problem import Problem
+from wlra.model.proof import Model, Proof
 
 FORMAT, VERSION = "wlra-proof", 1
 
@@ -18,11 +21,12 @@ FORMAT, VERSION = "wlra-proof", 1
 def export(problem: Problem, certificate: Certificate, checker: Checker) -> str:
     """As JSON. Raises InvalidCertificate unless the checker accepts the certificate."""
     verify_with(problem, certificate, checker)
+    problem = reweighted(problem, certificate)
     content = {
         "format": FORMAT,
         "version": VERSION,
         "lower_bound": certificate.lower_bound,
-        "cost": price(problem, certificate.U, certificate.V).at_most,
+        "cost": price_fit(problem, Factors(certificate.U, certificate.V, *certificate.offsets())).at_most,
         "rank": certificate.rank,
         "objective": asdict(certificate.objective),
         "digest": problem.digest,
@@ -31,21 +35,32 @@ def export(problem: Problem, certificate: Certificate, checker: Checker) -> str:
         },
         "row_weights": certificate.row_weights,
         "factors": {name: getattr(certificate, name) for name in ("U", "V", "row_offsets", "column_offsets")},
-        "proof": _root_step(problem, certificate, checker),
+        "proof": _root_step(problem, certificate.proof, checker),
     }
     return json.dumps(content, allow_nan=False, separators=(",", ":"), default=lambda array: array.tolist()) + "\n"
 
 
-def _root_step(problem: Problem, certificate: Certificate, checker: Checker) -> dict[str, Any] | None:
-    if is_empty(certificate.proof):
+def _root_step(problem: Problem, proof: Proof | Model, checker: Checker) -> dict[str, Any] | None:
+    if isinstance(proof, Model):
+        return {"kind": "model", "weights": problem.weights, **_model_step(problem, proof, checker)}
+    if is_empty(proof):
         return None
     root = Root(problem)
     return {
         "kind": "scaled",
         "value_power": root.value_power,
         "weights": root.instance.W[problem.rows, problem.columns],
-        "proof": checker.export(root.instance, certificate.proof),
+        "proof": checker.export(root.instance, proof),
     }
+
+
+def _model_step(problem: Problem, step: Model, checker: Checker) -> dict[str, Any]:
+    rough = step.rough and _model_step(problem, step.rough, checker)
+    if is_empty(step.proof):
+        return vars(step) | {"rough": rough, "proof": None}
+    reduction = Reduction(problem, step)
+    inner = _root_step(reduction.table(), step.proof, checker)
+    return vars(step) | {"rough": rough, "proof": inner, "values": reduction.values}
 
 
 def put_to_referee(exported: str) -> None:

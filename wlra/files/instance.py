@@ -10,8 +10,7 @@ from wlra.files.layout import Beside, Contents, Layout, Source
 from wlra.files.markers import question_markers
 from wlra.files.spelling import plain_number
 from wlra.files.tables import read_contents
-from wlra.model.arrays import Floats
-from wlra.model.centering import centered
+from wlra.model.objective import Objective
 from wlra.model.problem import Convention, Problem
 from wlra.model.table import Entries, Table, weighted_problem
 
@@ -22,9 +21,6 @@ class Loaded:
     notes: tuple[str, ...]
     """How each file was read."""
     weighted: bool
-    uncentered: Problem
-    column_means: Floats | None = None
-    """What was subtracted from `uncentered`, on request, to give `problem`."""
     source: Source | None = None
 
 
@@ -44,9 +40,12 @@ def read_instance(
     inverse_variance_columns: str | None = None,
     weights_sheet: str | None = None,
     center: bool = False,
+    offsets: str | None = None,
+    ridge: float | None = None,
+    nonnegative: bool = False,
 ) -> Loaded:
     """Read what `wlra solve` reads. Each keyword is the option of the same name."""
-    layout = layout or Layout()
+    layout, objective = layout or Layout(), Objective(offsets, ridge or 0.0, nonnegative).centered(center)
     files = zip(Convention, (weights, sigma, inverse_variance), strict=True)
     listings = zip(Convention, (weights_columns, sigma_columns, inverse_variance_columns), strict=True)
     weight_files = [(convention, Path(str(file))) for convention, file in files if file is not None]
@@ -71,16 +70,15 @@ def read_instance(
         contents = replace(contents, given=found.table, convention=convention)
         notes += _noted(weights_path, found)
     rank = contents.rank if rank is None else rank
-    if rank is None:
+    if rank is None and (not objective.ridge or objective.nonnegative):
         raise InputError(f"give the rank of the fit to {path}, as in --rank 2")
     try:
-        problem = weighted_problem(contents.table, contents.given, contents.convention, rank)
+        problem = weighted_problem(contents.table, contents.given, contents.convention, 1).posed(rank, objective)
         question_markers(contents, Entries(problem.rows, problem.columns, problem.values), layout)
-        fitted, means = centered(problem) if center else (problem, None)
     except InputError as error:
         in_weights = isinstance(error, CellError) and error.table != "A"
         raise InputError(f"{weights_path if in_weights else path}: {error}") from None
-    return Loaded(fitted, notes, contents.given is not None, problem, means, contents.source)
+    return Loaded(problem, notes, contents.given is not None, contents.source)
 
 
 def _read_weights(path: Path, layout: Layout, like: Contents, convention: Convention) -> Contents:

@@ -1,4 +1,4 @@
-"""Subtracting weighted column means."""
+"""The table that a certificate of version 1 is about, if it was made with --center."""
 
 from dataclasses import replace
 
@@ -6,9 +6,6 @@ import numpy as np
 
 from wlra.model.arrays import Floats
 from wlra.model.problem import Problem
-from wlra.model.record import Record
-
-NOTE = "The weighted column means were subtracted first: the cost and the proof are for the centred table."
 
 
 def column_means(problem: Problem) -> Floats:
@@ -28,8 +25,8 @@ def column_means(problem: Problem) -> Floats:
     return origin + moments / np.maximum(np.bincount(columns, shares, n), 1)
 
 
-def centered(problem: Problem) -> tuple[Problem, Floats]:
-    """The problem with its column means subtracted, and those means."""
+def centered(problem: Problem) -> Problem:
+    """The plain problem with its column means subtracted."""
     means = column_means(problem)
     shifted = Problem.from_entries(
         problem.shape,
@@ -40,10 +37,4 @@ def centered(problem: Problem) -> tuple[Problem, Floats]:
         rank=problem.rank,
         convention=problem.convention,
     )
-    return replace(shifted, row_labels=problem.row_labels, column_labels=problem.column_labels), means
-
-
-def with_means(result: Record, means: Floats) -> Record:
-    """Record in a result of the centred problem what was subtracted."""
-    details = result.details | {"centered": True, "column_means": means.tolist()}
-    return replace(result, details=details, notes=(*result.notes, NOTE))
+    return replace(shifted, row_labels=problem.row_labels, column_labels=problem.column_labels)

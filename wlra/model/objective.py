@@ -1,7 +1,7 @@
 """The model that is fitted: what joins U V in the fit, and what joins the misfit in the cost."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 
 import numpy as np
@@ -41,6 +41,10 @@ class Objective:
     @property
     def has_column_offsets(self) -> bool:
         return self.offsets in ("columns", "both")
+
+    def centered(self, center: bool = True) -> "Objective":
+        """With column offsets too, if `center`."""
+        return replace(self, offsets="both" if self.has_row_offsets else "columns") if center else self
 
     def transposed(self) -> "Objective":
         offsets = {"rows": "columns", "columns": "rows"}.get(self.offsets or "", self.offsets)

@@ -64,7 +64,7 @@ class WeightedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         settings = Settings(eps=self.eps, time_limit=self.time_limit, method=self.method, seed=seed)
         result = solve_centered(problem, settings, self.center)
 
-        self.mean_ = np.array(result.details["column_means"]) if self.center else np.zeros(n)
+        self.mean_ = result.column_offsets
         basis = np.linalg.qr(result.V.T).Q.T
         _, self.singular_values_, turn = np.linalg.svd(_scores(problem, self.mean_, basis), full_matrices=False)
         components = turn @ basis

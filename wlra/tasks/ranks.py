@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wlra.model.arrays import Floats, Mask
-from wlra.model.centering import centered, with_means
 from wlra.model.certificate import Certificate
 from wlra.model.problem import Problem
 from wlra.model.record import Progress, Status
@@ -82,10 +81,8 @@ def solve_centered(
     on_progress: OnProgress = None,
     resume: Certificate | None = None,
 ) -> Result:
-    if not center:
-        return Result.of(solve_problem(problem, settings, on_progress, resume))
-    shifted, means = centered(problem)
-    return Result.of(with_means(solve_problem(shifted, settings, on_progress, resume), means))
+    problem = replace(problem, objective=problem.objective.centered(center))
+    return Result.of(solve_problem(problem, settings, on_progress, resume))
 
 
 def _common_folds(problem: Problem, ranks: list[int], seed: int) -> tuple[list[Mask], int]:
@@ -119,6 +116,5 @@ def _held_out_errors(problem: Problem, folds: list[Mask], settings: Settings, ce
             raise KeyboardInterrupt
         rows, columns = problem.rows[held], problem.columns[held]
         predicted = np.einsum("ek,ke->e", result.U[rows], result.V[:, columns])
-        if center:
-            predicted += np.array(result.details["column_means"])[columns]
+        predicted += result.row_offsets[rows] + result.column_offsets[columns]
         yield problem.weights[held] * (problem.values[held] - predicted)

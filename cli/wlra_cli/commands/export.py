@@ -30,7 +30,7 @@ def command(file: Path, certificate_path: Path, out: Path, force: bool, **option
     from wlra.solver import export_problem
 
     with rejecting(certificate_path):
-        problem, certificate = matched(instance, certificate_path)
+        problem, certificate = matched(instance, certificate_path, options["center"])
         write_file(out, export_problem(problem, certificate), force)
     print_fields(
         [

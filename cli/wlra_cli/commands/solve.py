@@ -93,7 +93,7 @@ def command(
     _refuse_foreign_options(options | {"plot": plot}, sparse)
     draw = options.pop("draw")
     resume = _earlier_run(options.pop("resume"), rank)
-    rank = resume.rank if resume else rank
+    rank = resume.rank if resume and len(resume.V) == resume.rank else rank
     chosen = {field.name: options.pop(field.name, None) for field in fields(Settings)}
     chosen = {name: value for name, value in chosen.items() if value is not None and value != _SPARSE}
     settings, sides = Settings(**chosen), (options.pop("row_weights"), options.pop("column_weights"))
@@ -108,9 +108,9 @@ def command(
     if sparse:
         outcome = _approximate(file, rank, sides, chosen, options)
     elif isinstance(rank, range):
-        outcome = _scan(load_instance(file, rank[0], **options), rank, settings, options["center"])
+        outcome = _scan(load_instance(file, rank[0], **options), rank, settings)
     else:
-        outcome = _fit(load_instance(file, rank, **options), settings, options["center"], resume, check)
+        outcome = _fit(load_instance(file, rank, **options), settings, resume, check)
     # A run resumed in place replaces its own files, unless that would lose part of the bound.
     if resume and outcome.fields["lower_bound"] < resume.lower_bound * (1 - _BOUND_MARGIN):
         destination = replace(destination, force_folder=False)
@@ -121,14 +121,13 @@ def command(
         say("Add --plot to draw this table.", as_json)
 
 
-def _fit(
-    instance: "Loaded", settings: Settings, center: bool, resume: "Certificate | None", check: str | None
-) -> Outcome:
+def _fit(instance: "Loaded", settings: Settings, resume: "Certificate | None", check: str | None) -> Outcome:
     from wlra.files.results import result_fields, result_files
-    from wlra.tasks.ranks import solve_centered
+    from wlra.result import Result
+    from wlra.solver import solve_problem
 
     with live_progress() as on_progress:
-        result = solve_centered(instance.uncentered, settings, center, on_progress, resume)
+        result = Result.of(solve_problem(instance.problem, settings, on_progress, resume))
 
     shown = result_fields(result) | {"read": instance.notes}
     return Outcome(
@@ -139,13 +138,13 @@ def _fit(
     )
 
 
-def _scan(instance: "Loaded", ranks: range, settings: Settings, center: bool) -> Outcome:
+def _scan(instance: "Loaded", ranks: range, settings: Settings) -> Outcome:
     from wlra.files.folders import RANKS, with_record
     from wlra.files.results import result_files
     from wlra.tasks.ranks import scan_ranks
 
     with live_progress() as on_progress:
-        trials = scan_ranks(instance.uncentered, ranks, settings, center=center, on_progress=on_progress)
+        trials = scan_ranks(instance.problem, ranks, settings, on_progress=on_progress)
     shown = report.trial_fields(trials) | {"read": instance.notes}
 
     def files(drawn: Files) -> Files:

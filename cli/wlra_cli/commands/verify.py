@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 def command(file: Path, certificate_path: Path, rank: int | None, exact: bool, as_json: bool, **options: Any) -> None:
     """Check that CERTIFICATE proves its cost and lower bound for the table in FILE.
 
-    CERTIFICATE is a certificate.json, or the folder that holds it. Give the weights, columns and --center as they
+    CERTIFICATE is a certificate.json, or the folder that holds it. Give the weights, columns and model as they
     were given to `wlra solve`. Exit code 0 means accepted, and 1 rejected.
     """
     instance = load_instance(file, 1, **options)
@@ -36,12 +36,22 @@ def command(file: Path, certificate_path: Path, rank: int | None, exact: bool, a
     from wlra.solver import verify_problem
 
     with rejecting(certificate_path, as_json):
-        problem, certificate = matched(instance, certificate_path, rank)
+        problem, certificate = matched(instance, certificate_path, options["center"], rank)
         verdict = verify_problem(problem, certificate, exact=exact)
 
+    changes = ["the table minus its weighted column means, which were not fitted"] * (
+        problem.digest != instance.problem.digest
+    )
+    if verdict.row_weights is not None:
+        changes.append(f"weights that the certificate lowers in {int((verdict.row_weights < 1).sum()):,} rows")
     if as_json:
         proved = {name: getattr(verdict, name) for name in ("cost", "lower_bound", "gap", "exact_fit")}
-        context = {"objective": instance.problem.convention.objective, "centered": options["center"], "exact": exact}
+        context = {
+            "objective": problem.objective.formula(problem.convention.objective),
+            "centered": problem.digest != instance.problem.digest,
+            "row_weights": None if verdict.row_weights is None else verdict.row_weights.tolist(),
+            "exact": exact,
+        }
         print_json({"verified": True, "rank": certificate.rank} | proved | context | {"read": instance.notes})
         return
     claim = f"no fit of rank {certificate.rank} or less has a cost below {rounded_down(verdict.lower_bound)}"
@@ -51,7 +61,8 @@ def command(file: Path, certificate_path: Path, rank: int | None, exact: bool, a
         claim = f"the cost of these factors of rank {certificate.rank}, and nothing about the best fit"
     print_fields(
         [
-            *report.instance_fields(instance),
+            *report.instance_fields(replace(instance, problem=problem)),
+            *(("proved for", change) for change in changes),
             ("rank", certificate.rank),
             *report.bound_fields(verdict.cost, verdict.lower_bound, verdict.gap),
             ("arithmetic", "exact and ball, by the referee" if exact else "floating point, with rigorous error bounds"),
@@ -74,24 +85,36 @@ def rejecting(certificate_path: Path, as_json: bool = False) -> Iterator[None]:
         raise click.exceptions.Exit(1) from None
 
 
-def matched(instance: "Loaded", certificate_path: Path, rank: int | None = None) -> "tuple[Problem, Certificate]":
+def matched(
+    instance: "Loaded", certificate_path: Path, center: bool, rank: int | None = None
+) -> "tuple[Problem, Certificate]":
     """The certificate, and the problem that it is to be checked against."""
     from wlra.errors import InvalidCertificate
     from wlra.files.results import load_certificate
+    from wlra.model.centering import centered
+    from wlra.model.objective import PLAIN
 
     certificate = load_certificate(certificate_path)
     if rank not in (None, certificate.rank):
         raise InvalidCertificate(f"it is for rank {certificate.rank}, not {rank}")
-    if certificate.digest != instance.problem.digest:
-        raise InvalidCertificate(f"data step: {_other_data(instance, certificate.digest)}")
-    return replace(instance.problem, rank=certificate.rank), certificate
+    problem = replace(instance.problem, rank=certificate.rank)
+    if certificate.digest == problem.digest:
+        if certificate.objective != problem.objective:
+            raise InvalidCertificate(f"model step: it is for {certificate.objective}; give {_options_for(certificate)}")
+        return problem, certificate
+    # In version 1, --center subtracted the column means before the fit.
+    earlier = centered(problem)
+    if certificate.digest != earlier.digest or not certificate.objective.is_plain:
+        raise InvalidCertificate(
+            "data step: the certificate belongs to other data; "
+            "give the file, weights and columns that were given to wlra solve"
+        )
+    if not center or problem.objective != PLAIN.centered():
+        raise InvalidCertificate("data step: the certificate is for the table minus its column means; give --center")
+    return earlier, certificate
 
 
-def _other_data(instance: "Loaded", digest: str) -> str:
-    from wlra.model.centering import centered
-
-    if digest == instance.uncentered.digest:
-        return "the certificate is for this table as it stands; leave out --center"
-    if digest == centered(instance.uncentered)[0].digest:
-        return "the certificate is for the centred table; add --center"
-    return "the certificate belongs to other data; give the file, weights and columns that were given to wlra solve"
+def _options_for(certificate: "Certificate") -> str:
+    model = certificate.objective
+    words = [f"--offsets {model.offsets}"] * bool(model.offsets) + [f"--ridge {model.ridge!r}"] * (model.ridge > 0)
+    return " ".join(words + ["--nonnegative"] * model.nonnegative) or "no --offsets, --center, --ridge or --nonnegative"

@@ -17,7 +17,7 @@ from wlra.local.models.frame import Frame, ModelFit, Pair
 from wlra.model.factors import Factors
 from wlra.model.methods import LOCAL_SEARCHES, PROVERS
 from wlra.model.problem import MAX_DENSE_CELLS, Problem
-from wlra.model.proof import Model, Parts, Proof
+from wlra.model.proof import Model, Parts
 from wlra.model.settings import Settings
 from wlra.prove.models.tables import bordered, inner_factors, outer_pair, plain_stand_in
 from wlra.prove.models.tilt import choose_tilt
@@ -56,7 +56,10 @@ class ModelSearch:
     def is_over(self) -> bool:
         return self.is_settled or self.clock.expired
 
-    def run(self, settings: Settings, start: Factors | None, resumed: Proof | Model | None) -> None:
+    def resume(self, step: Model) -> None:
+        self.submit(step, prover_of(step.proof) or CONVEX)
+
+    def run(self, settings: Settings, start: Factors | None) -> None:
         method, proving = "als" if settings.method == "als" else "varpro", settings.method not in LOCAL_SEARCHES
         provers = [settings.method] if settings.method in PROVERS else PROVERS
         if settings.method in PROVERS:
@@ -67,14 +70,12 @@ class ModelSearch:
                 self.accept(self.frame.fit(pair))
             if not self.is_convex:
                 self.descend_from(pair, method)
-        if isinstance(resumed, Model):
-            self.submit(resumed, prover_of(resumed.proof) or CONVEX)
         if self.is_convex:
             self.solve_convex(proving=proving)
             return
         self.restart((settings.starts or (1 if proving or start else _DEFAULT_STARTS)) - bool(start), 1.0, method)
         if proving and not price_fit(self.problem, self.factors()).exact_fit:
-            self.prove(provers, resumed if isinstance(resumed, Model) else None)
+            self.prove(provers, self.proof if isinstance(self.proof, Model) else None)
 
     def factors(self) -> Factors:
         """With as many components as were asked for."""
@@ -230,14 +231,15 @@ class ModelSearch:
         start, self._running = task.fit, (step, task)
         if inner_cost > room:
             prove(task, provers)
-        self.conclude()
+        self.conclusion()
         if task.fit.cost < start.cost and not self.is_settled:
             self.descend_from(
                 outer_pair(self.frame, self.fit, step, task.fit.U, np.ldexp(task.fit.V, root.value_power))
             )
 
-    def conclude(self) -> None:
-        """Keep what the provers have shown of the table so far."""
+    def conclusion(self) -> tuple[Model | Parts, float, str]:
+        """The best proof, its bound and its prover, counting what has been shown of the table so far."""
         if self._running:
             (step, task), self._running = self._running, None
             self.submit(replace(step, proof=task.proof), task.method or CONVEX)
+        return self.proof, self.bound, self.method
