@@ -12,6 +12,7 @@ test: .venv/with-dev
 lint: .venv/with-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 benchmark: .venv/with-benchmarks

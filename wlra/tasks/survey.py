@@ -9,6 +9,7 @@ from wlra.errors import MethodRefused
 from wlra.model.problem import MAX_DENSE_CELLS, Problem
 from wlra.model.settings import Settings
 from wlra.prove.kernel.prover import class_count
+from wlra.prove.models.tables import plain_stand_in
 from wlra.prove.strategy import assessments
 from wlra.sketch.cases import Structure
 from wlra.sketch.naive import choose_builder
@@ -57,7 +58,7 @@ def survey(problem: Problem, settings: Settings) -> dict[str, Any]:
 
 def plan(problem: Problem) -> dict[str, Any]:
     """The provers that `auto` tries, in order, until one closes the gap; and those that it passes over."""
-    pieces = assessments(Root(problem).instance) if problem.fits_dense else []
+    pieces = assessments(Root(plain_stand_in(problem)).instance) if problem.fits_dense else []
     tried = {name: found.reason for piece in pieces for name, found in piece.items() if found.applies}
     passed = {name: found.reason for piece in pieces for name, found in piece.items() if name not in tried}
     nothing = "the entries are few enough to be fitted exactly or in the limit, so the bound is 0"
