@@ -6,8 +6,8 @@ import pytest
 import sympy
 
 from polysys import OutOfTime
-from wlra.algebra import optimum
 from wlra.algebra.method import propose
+from wlra.algebra.resultants import optimum
 from wlra.errors import MethodRefused
 from wlra.local.descent import starts
 from wlra.model.problem import Convention, Problem
@@ -133,9 +133,10 @@ def test_missing_cells_against_local_search():
 @pytest.mark.parametrize(
     ("problem", "cause"),
     [
-        (instance(np.ones((4, 4))), "here it is 3"),
+        (instance(np.ones((4, 4)), rank=2), "here it is 4"),
+        (instance(np.ones((5, 6))), "5 x 5"),
         (instance(np.ones((3, 40)), np.arange(1, 121).reshape(3, 40)), "12,323 critical points"),
-        (instance(np.random.default_rng(0).random((3, 5)), np.random.default_rng(1).random((3, 5))), "bits"),
+        (instance(np.random.default_rng(0).random((2, 30)), np.random.default_rng(1).random((2, 30))), "bits"),
         (instance(np.diag([2, 1, 1])), "curve of critical points"),
     ],
 )

@@ -1,15 +1,20 @@
-"""The `exact` method, for k(m - k) <= 2."""
+"""The `exact` method: chooses between resultants and continuation, and reports what they prove."""
 
+from collections.abc import Iterator
+from fractions import Fraction
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from polysys import Deadline, OutOfTime
-from wlra.algebra.cost import Cost
-from wlra.algebra.elimination import Degenerate
-from wlra.algebra.optimum import Candidate, Landscape
-from wlra.algebra.real_points import Kind
+from wlra.algebra.continuation.census import Census
+from wlra.algebra.continuation.counting import generic_count
+from wlra.algebra.findings import Findings, Kind
+from wlra.algebra.polynomials import MAX_BITS, TooLong
+from wlra.algebra.resultants.cost import Cost
+from wlra.algebra.resultants.elimination import Degenerate
+from wlra.algebra.resultants.optimum import Landscape
 from wlra.algebra.table import Core
 from wlra.errors import MethodRefused
 from wlra.local.descent import Fit, starts
@@ -18,100 +23,142 @@ from wlra.model.record import Proposal
 from wlra.model.settings import Settings
 from wlra.runtime.clock import Clock
 
-MAX_DIMENSION = 2
 MAX_ENTRIES = 30_000
-MAX_CRITICAL_POINTS = 220
-MAX_WORK = 10_000_000
-"""Of (critical points)^2 x (bits of the data), which the time roughly follows."""
+MAX_PATHS, MAX_DEGREE = generic_count(5, 5), generic_count(4, 4)
+"""For continuation: of critical points, and of those whose minimal polynomial is sought."""
+MAX_ELIMINATED = 220
+"""For resultants: of critical points."""
+CHEAP_WORK, MAX_WORK = 300_000, 10_000_000
+"""Of (critical points)^2 x (bits of the data), which the time of resultants roughly follows."""
+_SHARE = 0.9
+"""Of the time. The rest is for the certificate."""
+_STEP_SECONDS = 2e-4
 _FALLBACK_STARTS = 4
 _INSTEAD = "use the method auto, which proves the optimum to any eps"
 
 
-def eliminated_cost(core: Core) -> Cost:
+class Routes(NamedTuple):
+    continuation: bool
+    """Whether to try it, and first."""
+    resultants: Cost | None
+
+
+def routes(core: Core) -> Routes:
     """Raises MethodRefused where the method does not apply."""
-    problem = core.problem
-    if core.dimension > MAX_DIMENSION:
+    m, n, k = len(core.rows), len(core.columns), core.problem.rank
+    if len(core.problem.values) > MAX_ENTRIES:
+        raise MethodRefused(f"exact takes up to {MAX_ENTRIES:,} cells, not {len(core.problem.values):,}; {_INSTEAD}")
+    can_continue = m >= 3 and k in (1, m - 1) and m + n <= 20 and generic_count(m, n) <= MAX_PATHS
+    if core.dimension > 2:
+        if can_continue:
+            return Routes(True, None)
         raise MethodRefused(
-            f"exact needs k(m - k) <= {MAX_DIMENSION} on the short side m, but here it is {core.dimension}; {_INSTEAD}"
+            f"exact needs k(m - k) <= 2 on the short side m, but here it is {core.dimension}, "
+            f"or else a table of at most 4 x 6 or 5 x 5 with k = 1 or m - 1; {_INSTEAD}"
         )
-    if len(problem.values) > MAX_ENTRIES:
-        raise MethodRefused(f"exact takes up to {MAX_ENTRIES:,} cells, not {len(problem.values):,}; {_INSTEAD}")
-    cost = Cost.of(core.entries(), len(core.rows), problem.rank)
-    if cost.critical_points > MAX_CRITICAL_POINTS:
+    cost = Cost.of(core.entries(), m, k)
+    most_bits = MAX_WORK // max(cost.critical_points, 40) ** 2
+    if cost.critical_points <= MAX_ELIMINATED and cost.bits <= most_bits:
+        return Routes(can_continue and cost.critical_points**2 * cost.bits > CHEAP_WORK, cost)
+    if can_continue:
+        return Routes(True, None)
+    if cost.critical_points > MAX_ELIMINATED:
         raise MethodRefused(
             f"{len(cost.terms)} distinct weight patterns give about {cost.critical_points:,} critical points, "
-            f"and the limit of exact is {MAX_CRITICAL_POINTS}; {_INSTEAD}"
+            f"and the limit of exact is {MAX_ELIMINATED} at this size; {_INSTEAD}"
         )
-    most_bits = MAX_WORK // max(cost.critical_points, 40) ** 2
-    if cost.bits > most_bits:
-        raise MethodRefused(
-            f"as rationals the data take {cost.bits:,} bits, and the limit of exact is {most_bits:,} at this size; "
-            f"round them to fewer digits, or {_INSTEAD}"
-        )
-    return cost
+    raise MethodRefused(
+        f"as rationals the data take {cost.bits:,} bits, and the limit of exact is {most_bits:,} at this size; "
+        f"round them to fewer digits, or {_INSTEAD}"
+    )
 
 
 def propose(problem: Problem, settings: Settings, clock: Clock) -> Proposal:
     core = Core.of(problem)
-    cost, deadline = eliminated_cost(core), Deadline(clock.remaining, lambda: clock.interrupted)
-    notes, polynomial = [], None
-    fallback = min(islice(starts(problem, "varpro", settings.seed, clock), _FALLBACK_STARTS), key=lambda fit: fit.cost)
+    chosen, stage = routes(core), clock.share(_SHARE)
+    local = min(islice(starts(problem, "varpro", settings.seed, stage), _FALLBACK_STARTS), key=lambda fit: fit.cost)
+
+    def must_stop() -> bool:
+        stage.spend(_STEP_SECONDS)
+        return stage.expired
+
+    found, notes = None, []
     try:
-        landscape = Landscape(cost, core.entries(), deadline)
-        try:
-            polynomial, least = landscape.settle()
-        except OutOfTime:
-            least = landscape.candidates[:1]
+        for found in _progress(core, chosen, settings.seed, Deadline(stop=must_stop)):  # noqa: B007
+            pass
+    except OutOfTime:
+        if found is None:
+            note = "The run stopped before the critical points were found; the factors are from local search."
+            return Proposal(local.U, local.V, notes=(note,))
+        if found.optimum is not None:
             notes.append("The run stopped before the minimal polynomial was found.")
+    except TooLong:
+        notes.append(f"The minimal polynomial is not given, since it would take over {MAX_BITS:,} bits a coefficient.")
     except Degenerate as cause:
         raise MethodRefused(f"exact cannot list the critical points, since {cause}; {_INSTEAD}") from None
-    except OutOfTime:
-        note = "The run stopped before the critical points were found; the factors are from local search."
-        return Proposal(fallback.U, fallback.V, notes=(note,))
+    assert found is not None
 
-    best = min(least, key=lambda one: one.pole is not None)
-    details: dict[str, Any] = {
-        "optimum": max(0.0, float(best.point.cost)),
-        "minimal_polynomial": None if polynomial is None else [int(c) for c in reversed(polynomial.coeffs())],
-        "complex_critical_points": None,
-        "real_critical_points": None,
-        "local_minima": None,
-    }
-    if cost.terms:
-        details |= _census(landscape, least if polynomial is not None else [])
-        if details["local_minima"] is None:
-            notes.append("A critical point has a singular Hessian, so the local minima are not counted.")
+    if found.optimum is not None:
+        fit = _factors(core, found.optimum.vector, found.pole)
     else:
-        notes.append("Almost every subspace is optimal, so the critical points are not counted.")
-    if best.pole is not None:
-        notes.append("The optimum is a limit that no factors attain: a missing cell diverges on the way to it.")
-    fit = _factors(core, best)
-    return Proposal(fit.U, fit.V, details, tuple(notes))
+        fit = min([local, *(_factors(core, point.vector) for point in found.points[:1])], key=lambda fit: fit.cost)
+    if any(point.kind is Kind.DEGENERATE for point in found.points):
+        notes.append("A critical point has a singular Hessian, so the local minima are not counted.")
+    return Proposal(fit.U, fit.V, _details(found), (*found.notes, *notes, *_rounding_note(problem)))
 
 
-def _census(landscape: Landscape, least: list[Candidate]) -> dict[str, Any]:
-    points = [
-        {
-            "cost": max(0.0, float(one.point.cost)),
-            "kind": (Kind.MINIMUM if any(one is other for other in least) else one.point.kind).value,
-            "vector": one.point.p,
-        }
-        for one in landscape.candidates
-        if one.pole is None
-    ]
-    kinds = [point["kind"] for point in points]
-    return {
-        "complex_critical_points": landscape.complex_points,
-        "real_critical_points": len(points),
-        "local_minima": None if Kind.DEGENERATE in kinds else kinds.count(Kind.MINIMUM),
-        "critical_points": points,
+def _progress(core: Core, chosen: Routes, seed: int, deadline: Deadline) -> Iterator[Findings]:
+    """What is known after each stage, so that a stop loses only the stage under way."""
+    if chosen.continuation:
+        census = Census(core.entries(), len(core.rows), core.problem.rank, deadline)
+        if census.can_complete or chosen.resultants is None:
+            yield (found := census.count(seed))
+            if found.complete:
+                if found.complex_points <= MAX_DEGREE:
+                    found.polynomial = census.minimal_polynomial()
+                else:
+                    found.notes.append(f"The minimal polynomial is given only up to {MAX_DEGREE} critical points.")
+                return
+    if chosen.resultants is not None:
+        landscape = Landscape(chosen.resultants, core.entries(), deadline)
+        yield landscape.count()
+        yield landscape.settle()
+
+
+def _details(found: Findings) -> dict[str, Any]:
+    kinds, polynomial = [point.kind for point in found.points], found.polynomial
+    details: dict[str, Any] = {
+        "optimum": None if found.optimum is None else found.optimum.cost,
+        "minimal_polynomial": None if polynomial is None else [int(c) for c in reversed(polynomial.coeffs())],
+        "complex_critical_points": found.complex_points if found.complete else None,
+        "real_critical_points": len(kinds) if found.complete else None,
+        "local_minima": kinds.count(Kind.MINIMUM) if found.complete and Kind.DEGENERATE not in kinds else None,
     }
+    if found.complete or found.optimum is None:
+        details["complete"] = found.complete
+        details["critical_points"] = [point._asdict() | {"kind": point.kind.value} for point in found.points]
+    if found.optimum is None:
+        details["critical_points_found"] = found.complex_points
+    return details
 
 
-def _factors(core: Core, best: Candidate) -> Fit:
-    p, identity = np.array(best.point.p), np.eye(len(core.rows))
-    if best.pole is not None:
-        return core.factors(identity[:, [best.pole]], np.insert(p, best.pole, 0)[:, None])
+def _rounding_note(problem: Problem) -> list[str]:
+    given, doubles = problem.exact_values + problem.exact_given, [*problem.values, *problem.given]
+    rounded = [number for number, double in zip(given, doubles, strict=True) if number != Fraction(double)]
+    if not rounded:
+        return []
+    example = next((number for number in rounded if number != Fraction(repr(float(number)))), None)
+    shown = f"the decimal {float(rounded[0])!r}" if example is None else str(example)
+    return [
+        "The optimum, its minimal polynomial and the critical points are about the numbers as written, such as "
+        f"{shown} exactly. The cost, the lower bound and the certificate are about their nearest doubles."
+    ]
+
+
+def _factors(core: Core, vector: list[float], pole: int | None = None) -> Fit:
+    p, identity = np.array(vector), np.eye(len(core.rows))
+    if pole is not None:
+        return core.factors(identity[:, [pole]], np.insert(p, pole, 0)[:, None])
     if core.problem.rank == 1 or not core.rows:
         return core.factors(np.repeat(p[:, None], core.problem.rank, axis=1))
     pivot = int(np.argmax(p))

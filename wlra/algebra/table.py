@@ -1,5 +1,6 @@
 """An instance in exact rationals, and turned so that its short side runs down the table."""
 
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -26,15 +27,21 @@ def exact_columns(problem: Problem) -> list[list[Entry]]:
     """The observed entries of each column. W^2 is rational under every convention, though W may not be."""
     power = {Convention.WEIGHTS: 2, Convention.SIGMA: -2, Convention.INVERSE_VARIANCE: 1}[problem.convention]
     columns: list[list[Entry]] = [[] for _ in range(problem.shape[1])]
-    for i, j, value, given in zip(problem.rows, problem.columns, problem.values, problem.given, strict=True):
-        columns[j].append(Entry(int(i), decimal(value), decimal(given) ** power))
+    for i, j, value, given in zip(
+        problem.rows, problem.columns, problem.exact_values, problem.exact_given, strict=True
+    ):
+        columns[j].append(Entry(int(i), fmpq(*value.as_integer_ratio()), fmpq(*given.as_integer_ratio()) ** power))
     return columns
 
 
 def transposed(problem: Problem) -> Problem:
     m, n = problem.shape
     entries = problem.columns, problem.rows, problem.values, problem.given
-    return Problem.from_entries((n, m), *entries, rank=problem.rank, convention=problem.convention)
+    return replace(
+        Problem.from_entries((n, m), *entries, rank=problem.rank, convention=problem.convention),
+        rational_values={(j, i): number for (i, j), number in problem.rational_values.items()},
+        rational_given={(j, i): number for (i, j), number in problem.rational_given.items()},
+    )
 
 
 class Core(NamedTuple):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from wlra.algebra.method import eliminated_cost
+from wlra.algebra.method import routes
 from wlra.algebra.table import Core
 from wlra.check.root import Root
 from wlra.errors import MethodRefused
@@ -45,7 +45,7 @@ def survey(problem: Problem, settings: Settings) -> dict[str, Any]:
     refusals = {}
     checks = {
         "naive": lambda: choose_builder(problem),
-        "exact": lambda: eliminated_cost(core),
+        "exact": lambda: routes(core),
         "sketch": examine_structure,
     }
     for method, check in checks.items():

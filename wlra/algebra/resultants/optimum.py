@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from flint import arb, ctx, fmpq, fmpz_mat, fmpz_poly
+from flint import arb, fmpq, fmpz, fmpz_mat, fmpz_poly
 
 from polysys import Deadline
-from wlra.algebra.cost import Cost
-from wlra.algebra.elimination import CriticalPoints, Degenerate, Family, critical_points
-from wlra.algebra.minimal_polynomial import minimal_polynomial
-from wlra.algebra.real_points import FIRST_PRECISION, LAST_PRECISION, Kind, RealPoint, real_points
+from polysys.precision import working_precision
+from wlra.algebra.findings import Findings, Kind
+from wlra.algebra.resultants.cost import Cost
+from wlra.algebra.resultants.elimination import CriticalPoints, Degenerate, Family, critical_points
+from wlra.algebra.resultants.real_points import FIRST_PRECISION, LAST_PRECISION, RealPoint, real_points
+from wlra.algebra.resultants.values import minimal_polynomial
 from wlra.algebra.table import Entry
 
 
@@ -26,18 +28,42 @@ class Landscape:
         self._deadline = deadline
         self._critical = {pole: _critical(part, deadline) for pole, part in [(None, cost), *_limits(cost, columns)]}
         self._polynomials: dict[int, fmpz_poly] = {}
-        self.complex_points = sum(family.polynomial.degree() for family in self._critical[None].families)
-        self.candidates = self._candidates(FIRST_PRECISION)
+        self._sorted = self._candidates(FIRST_PRECISION)
         """By rising cost, as far as the working precision tells."""
 
-    def settle(self) -> tuple[fmpz_poly, list[Candidate]]:
+    def count(self) -> Findings:
+        return self._findings(self._sorted[:1], None)
+
+    def settle(self) -> Findings:
+        """With the minimal polynomial, which also tells exactly which candidates are least."""
+        polynomial, least = self._least()
+        return self._findings(least, polynomial)
+
+    def _findings(self, least: list[Candidate], polynomial: fmpz_poly | None) -> Findings:
+        best, critical = min(least, key=lambda one: one.pole is not None), self._critical[None]
+        found = Findings(optimum=best.point.rounded(), pole=best.pole, polynomial=polynomial)
+        if critical.cost.terms:
+            found.complete, found.complex_points = True, sum(one.polynomial.degree() for one in critical.families)
+            for one in self._sorted:
+                if one.pole is None:
+                    is_least = polynomial is not None and any(one is other for other in least)
+                    found.points.append(one.point.rounded()._replace(kind=Kind.MINIMUM if is_least else one.point.kind))
+        else:
+            found.notes.append("Almost every subspace is optimal, so the critical points are not counted.")
+        if best.pole is not None:
+            found.notes.append(
+                "The optimum is a limit that no factors attain: a missing cell diverges on the way to it."
+            )
+        return found
+
+    def _least(self) -> tuple[fmpz_poly, list[Candidate]]:
         """The infimum's minimal polynomial, and every candidate whose cost is exactly the infimum."""
         precision = FIRST_PRECISION
         while precision < LAST_PRECISION:
-            least = [one for one in self.candidates if not one.point.cost > self.candidates[0].point.cost]
+            least = [one for one in self._sorted if not one.point.cost > self._sorted[0].point.cost]
             first, *others = [self._polynomial(one) for one in least]
             if all(other == first for other in others):
-                with ctx.workprec(precision):
+                with working_precision(precision):
                     hull = least[0].point.cost
                     for one in least:
                         hull = hull.union(one.point.cost)
@@ -47,7 +73,7 @@ class Landscape:
                     if not others or not first.derivative()(hull).contains(0):
                         return first, least
             precision *= 2
-            self.candidates = self._candidates(precision)
+            self._sorted = self._candidates(precision)
         raise Degenerate(f"{LAST_PRECISION} bits do not tell the least critical values apart")
 
     def _candidates(self, precision: int) -> list[Candidate]:
@@ -56,7 +82,7 @@ class Landscape:
             if critical.cost.terms:
                 found += [Candidate(point, pole) for point in real_points(critical, precision, self._deadline)]
             else:
-                with ctx.workprec(precision):
+                with working_precision(precision):
                     value = arb(critical.cost.constant)
                 found.append(Candidate(RealPoint(value, Kind.MINIMUM, [1.0] * critical.cost.size, _ANYWHERE), pole))
         return sorted(found, key=lambda one: one.point.cost.mid())
@@ -70,7 +96,7 @@ class Landscape:
         return self._polynomials[id(family)]
 
 
-_ANYWHERE = Family(fmpz_poly([0, 1]), 1, ())
+_ANYWHERE = Family(fmpz_poly([0, 1]), 1, (), fmpz(1))
 
 
 def _critical(cost: Cost, deadline: Deadline) -> CriticalPoints:

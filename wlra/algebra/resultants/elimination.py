@@ -4,10 +4,11 @@ import random
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from flint import fmpq_poly, fmpz_mat, fmpz_mpoly, fmpz_mpoly_ctx, fmpz_poly
+from flint import fmpq_poly, fmpz, fmpz_mat, fmpz_mpoly, fmpz_mpoly_ctx, fmpz_poly
 
 from polysys import Deadline
-from wlra.algebra.cost import Cost, form
+from wlra.algebra.polynomials import factors
+from wlra.algebra.resultants.cost import Cost, form
 
 _ATTEMPTS = 12
 
@@ -29,6 +30,8 @@ class Family(NamedTuple):
     polynomial: fmpz_poly
     multiplicity: int
     q: tuple[fmpz_poly, ...]
+    denominator: fmpz
+    """Clears every product that takes, for each root, one coordinate of q / q[-1]."""
 
 
 class CriticalPoints(NamedTuple):
@@ -67,7 +70,8 @@ def _on_line(cost: Cost, deadline: Deadline) -> list[Family]:
         raise _PoorCoordinates
     deadline.check()
     q = fmpz_poly([0, 1]), fmpz_poly([1])
-    return [Family(factor, power, q) for factor, power in g.factor()[1] if not _divides(factor, denominator)]
+    kept = [(factor, power) for factor, power in factors(g, deadline) if not _divides(factor, denominator)]
+    return [Family(factor, power, q, factor.leading_coefficient()) for factor, power in kept]
 
 
 def _in_plane(cost: Cost, deadline: Deadline) -> list[Family]:
@@ -85,12 +89,14 @@ def _in_plane(cost: Cost, deadline: Deadline) -> list[Family]:
     (s0, s1), resultant = _last_subresultants(first, second, deadline)
     common = s0.gcd(s1)
     q = fmpz_poly([0, 1]) * (s1 // common), -s0 // common, s1 // common
-    families = []
-    for factor, power in resultant.factor()[1]:
+    families, y_scale = [], fmpz(0)
+    for part in gradient:
+        y_scale = y_scale.gcd(part(0, 1, 0))
+    for factor, power in factors(resultant, deadline):
         deadline.check()
         if not _divides(factor, s1):  # Then s1 y + s0 = 0 gives the only common zero above each root.
             if not any(_divides(factor, form(G, q)) for _, G in cost.terms):
-                families.append(Family(factor, power, q))
+                families.append(Family(factor, power, q, factor.leading_coefficient() * y_scale ** factor.degree()))
         elif not _only_poles(first, second, denominator.primitive()[1], fmpq_poly(factor), deadline):
             raise _PoorCoordinates
     return families

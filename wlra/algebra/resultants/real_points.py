@@ -1,27 +1,19 @@
 """The real critical points: their costs and kinds in ball arithmetic, and the least of them."""
 
 from collections.abc import Sequence
-from enum import StrEnum
 from itertools import product
 from typing import NamedTuple
 
-from flint import arb, arb_mat, ctx, fmpz_poly
+from flint import arb, arb_mat, fmpz_poly
 
 from polysys import Deadline
 from polysys.algebraic import real_balls
-from wlra.algebra.cost import form
-from wlra.algebra.elimination import CriticalPoints, Degenerate, Family, slope
+from polysys.precision import working_precision
+from wlra.algebra.findings import ACCURACY, Kind, Point, is_sharp
+from wlra.algebra.resultants.cost import form
+from wlra.algebra.resultants.elimination import CriticalPoints, Degenerate, Family, slope
 
 FIRST_PRECISION, LAST_PRECISION = 256, 2**15
-_ACCURACY = 80
-
-
-class Kind(StrEnum):
-    MINIMUM = "minimum"
-    SADDLE = "saddle"
-    MAXIMUM = "maximum"
-    DEGENERATE = "degenerate"
-    """The Hessian is singular, and does not tell."""
 
 
 class RealPoint(NamedTuple):
@@ -31,6 +23,9 @@ class RealPoint(NamedTuple):
     """Scaled so that its largest entry is 1."""
     family: Family
 
+    def rounded(self) -> Point:
+        return Point(max(0.0, float(self.cost)), self.kind, self.p)
+
 
 def real_points(critical: CriticalPoints, precision: int, deadline: Deadline) -> list[RealPoint]:
     """Works at the given precision, or more where that leaves a sign in doubt."""
@@ -38,7 +33,7 @@ def real_points(critical: CriticalPoints, precision: int, deadline: Deadline) ->
     for family in critical.families:
         for bits in (precision << doubling for doubling in range((LAST_PRECISION // precision).bit_length())):
             deadline.check()
-            with ctx.workprec(bits):
+            with working_precision(bits):
                 roots = real_balls(family.polynomial)
                 found = [point for root in roots if (point := _examine(critical, family, root))]
             if len(found) == len(roots):
@@ -57,9 +52,7 @@ def _examine(critical: CriticalPoints, family: Family, root: arb) -> RealPoint |
     p = (arb_mat(critical.basis) * arb_mat([[coordinate] for coordinate in q])).entries()
     largest = max(p, key=lambda entry: abs(entry.mid()))
     p = [entry / largest for entry in p]
-    # A cost of exactly 0 never gains relative accuracy, so it is followed below the least double instead.
-    accurate = cost.rel_accuracy_bits() >= _ACCURACY or abs(cost) < arb(2) ** -1100
-    if kind is None or not accurate or not all(entry.rad() < arb(2) ** -_ACCURACY for entry in p):
+    if kind is None or not is_sharp(cost) or not all(entry.rad() < arb(2) ** -ACCURACY for entry in p):
         return None
     return RealPoint(cost, kind, [0.0 if entry.contains(0) else float(entry) for entry in p], family)
 
