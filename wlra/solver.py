@@ -77,19 +77,22 @@ def solve_problem(
         crew = stack.enter_context(ParallelCrew(settings.workers, settings.scheduler))
         stack.enter_context(one_blas_thread())
         checker = Checker(crew=crew, keep_ledgers=resume is not None)
+        checking = Clock()
         if resume is not None:
             try:
                 checked.verify_with(problem, resume, checker)
                 problem = checked.reweighted(problem, resume)
             except InvalidCertificate as error:
                 raise InputError(f"cannot resume from that certificate: {error}") from None
+        uncounted = {"resume_check_seconds": checking.elapsed} if resume else {}
         run = _Run(
             problem, settings, (within or Clock()).limited(settings.time_limit), checker, on_progress, resume, start
         )
         stack.enter_context(run.clock.catching_interrupt())
         stack.enter_context(run.clock.announcing_compilation(lambda: run.report("compiling")))
         stack.enter_context(np.errstate(all="ignore"))
-        return run.solve()
+        record = run.solve()
+        return replace(record, details=record.details | uncounted)
 
 
 class _Run:

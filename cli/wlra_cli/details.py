@@ -16,7 +16,7 @@ _MOST_CHARACTERS = 400
 def detail_fields(details: dict[str, Any]) -> Fields:
     fields: Fields = []
     for name, value in details.items():
-        if value is not None and name not in ("centered", "column_means"):
+        if value is not None and name != "resume_check_seconds":
             lines = _lines(name, value, details)
             fields += [("" if at else name.replace("_", " "), line) for at, line in enumerate(lines)]
     return fields

@@ -104,7 +104,7 @@ def load_problem(file: Path | str, rank: int | None, **options: Any) -> "Problem
 
 def spelled_options(arguments: list[Path], options: dict[str, Any]) -> str:
     """The arguments and the `instance_options` of this run, as they would be typed again."""
-    words = [str(argument) for argument in arguments]
+    words = ["./" * str(argument).startswith("-") + str(argument) for argument in arguments]
     for option in click.get_current_context().command.params:
         value = options.get(option.name or "")
         if isinstance(value, bool):

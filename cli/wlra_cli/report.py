@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _MOST_SHARES, _MOST_ROWS = 8, 10
 _HELD_OUT = ("rms", "median", "robust")
 _ADVICE = {
-    "optimal": "No fit of rank {rank} or less has a cost below the lower bound, and the gap is within eps = {eps:g}.",
+    "optimal": "No fit of {rank} has a cost below the lower bound, and the gap is within eps = {eps:g}.",
     "exact_fit": "The factors reproduce every observed cell, to about ten digits.",
     "time_limit": "The lower bound is proved, but the gap is still open. A longer --time-limit may narrow it.",
     "interrupted": "These are the best factors so far, and the lower bound is proved.",
@@ -49,8 +49,8 @@ def spelled_gap(gap: float) -> str:
 
 def print_result(instance: "Loaded", result: "Result") -> None:
     problem = instance.problem
-    free = f"{len(result.V)}, found by the fit" if result.certificate.rank != len(result.V) else None
-    fields = [*instance_fields(instance), ("rank", free or result.certificate.rank)]
+    rank = f"{len(result.V)}, found by the fit" if problem.rank_is_free else problem.rank
+    fields = [*instance_fields(instance), ("rank", rank)]
     fields += [("method", f"{result.method}: {result.reason}")]
     fields += bound_fields(result.cost, result.lower_bound, result.gap)
     fields += [*_quality_fields(instance, result), *_cell_fields(problem, result), *detail_fields(result.details)]
@@ -58,7 +58,10 @@ def print_result(instance: "Loaded", result: "Result") -> None:
     fields.append(("time", f"{result.seconds:.2f} s, {result.nodes:,} nodes, seed {result.seed}"))
     if result.compile_seconds:
         fields.append(("not counted", f"{result.compile_seconds:.1f} s to compile, which happens once"))
-    advice = _ADVICE[result.status].format(rank=result.certificate.rank, eps=result.eps)
+    if checking := result.details.get("resume_check_seconds"):
+        fields.append(("not counted", f"{checking:.2f} s to check the resumed certificate"))
+    ranks = "any rank" if problem.rank_is_free else f"rank {problem.rank} or less"
+    advice = _ADVICE[result.status].format(rank=ranks, eps=result.eps)
     if not result.lower_bound and result.status not in ("optimal", "exact_fit"):
         advice = "These are the best factors found. Nothing is proved about how much better a fit could be."
     print_fields([*fields, ("status", result.status), ("", advice)])

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import shlex
 import subprocess
 import sys
 import time
@@ -12,12 +13,14 @@ import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose
 
+import wlra
 from wlra.model.record import Progress
 from wlra_cli.main import main
 from wlra_cli.output import rounded_down, rounded_up
 from wlra_cli.progress import live_progress
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+OFFSET_FILES = ("fit/row_offsets.csv", "fit/column_offsets.csv")
 AIR = [str(EXAMPLES / "airquality.csv"), "--sigma", str(EXAMPLES / "airquality_sigma.csv")]
 
 
@@ -85,6 +88,10 @@ def test_the_report_names_cells_without_a_value(table, kind, cell):
         ("", "a.csv --rank 0", "at least 1"),
         ("", "a.csv --rank 3..1", "1..4"),
         ("", "a.csv", "--rank"),
+        ("", "a.csv -k 1000000000", "too large"),
+        ("", "a.csv -k 1000000000..1000000001", "too large"),
+        ("", "a.csv -k 1 --verifier numeric", "verifier"),
+        ("", "a.csv -k 1..2 --start a.csv", "range"),
         ("", "a.csv -k 1 --eps nan", "eps"),
         ("", "a.csv -k 1 --method best", "choose from"),
         ("", "a.csv -k 1 --weights w.csv --sigma w.csv", "only one"),
@@ -133,6 +140,35 @@ def test_the_printed_verify_command_covers_centring_and_columns():
     assert_allclose(np.loadtxt("fit/fitted.csv", delimiter=",", skiprows=1)[:, 0], [11, 13, 15, 12], atol=1.5)
 
 
+@pytest.mark.parametrize("model", ["-k 1 --offsets both", "--ridge 0.5 --offsets rows", "-k 1 --nonnegative --ridge 2"])
+def test_a_model_is_reported_written_and_verified_as_printed(model):
+    A = np.array([[1, 2, 6], [3, 4, 2], [5, 7, 1], [2, 9, 4]])
+    np.savetxt("-t 1.csv", A, delimiter=",")
+    lines = run(f"solve {model} --eps 0.1 --out fit", "./-t 1.csv").stdout.splitlines()
+    shown = dict(line.split("  ", 1) for line in lines if "  " in line)
+    fitted, U, V = (np.loadtxt(f"fit/{name}.csv", delimiter=",", ndmin=2) for name in ("fitted", "U", "V"))
+    offsets = [np.loadtxt(path) if path.exists() else np.zeros(1) for path in map(Path, OFFSET_FILES)]
+    assert_allclose(U @ V + offsets[0][:, None] + offsets[1], fitted, atol=1e-12)
+    assert float(shown["weighted rms"]) == pytest.approx(np.sqrt(np.mean((A - fitted) ** 2)), rel=1e-6)
+    assert ("|U|^2" in shown["objective"], "r 1'" in shown["objective"]) == ("ridge" in model, "offsets" in model)
+    again = lines[-1].removeprefix("Check it with: wlra ")
+    assert again in Path("fit/methods.txt").read_text() and answer("verify", *shlex.split(again)[1:])["verified"]
+    assert wlra.load("fit").cost == pytest.approx(float(shown["cost"]))
+
+
+@pytest.mark.parametrize("start", ["fit", "fit/U.csv fit/V.csv", "u.txt --start v.txt"])
+def test_a_start_decides_which_minimum_is_found(start):
+    Path("t.csv").write_text("name,x,y\np,3,0.1\nq,0.1,2\n")
+    Path("other.csv").write_text("name,y,x\nq,5,0.01\np,0.01,0.1\n")
+    Path("heavy.csv").write_text("1,30\n30,1\n")
+    np.savetxt("u.txt", [[0.05], [1]]), np.savetxt("v.txt", [[0.1, 2]])
+    answer("solve other.csv -k 1 --out fit")
+    line = "solve t.csv --weights heavy.csv -k 1 --method varpro"
+    assert answer(f"{line} --start {start}")["cost"] > 8 > answer(line)["cost"]
+    assert "two files" in run(f"{line} --start u.txt").stderr
+    assert "2 x 2" in run(f"{line} -k 2 --start {start}").stderr
+
+
 def test_a_wrong_certificate_exits_with_1_and_an_absent_one_with_2():
     answer("solve a.csv --weights w.csv -k 1 --out fit")
     text = Path("fit/certificate.json").read_text()
@@ -158,6 +194,7 @@ def test_a_run_is_resumed_only_on_the_same_data():
     first = answer("solve --rank 2 --eps 0.5 --out fit", *AIR)
     second = answer("solve --resume fit --out fit", *AIR)
     assert second["rank"] == 2 and second["gap"] <= 1e-4 and second["lower_bound"] >= first["lower_bound"]
+    assert second["resume_check_seconds"] >= 0 and "resume_check_seconds" not in first
     assert run("solve --resume fit --out fit --method als", *AIR).exit_code == 2
     assert answer("verify", *AIR, "fit")["lower_bound"] == second["lower_bound"]
     assert "cannot resume" in run("solve a.csv --resume fit").stderr

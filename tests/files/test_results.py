@@ -146,7 +146,7 @@ def test_labels_are_no_formulas_in_any_locale(separator):
     assert [from_text(cell) for cell in next(csv.reader(io.StringIO(text)))] == ["", *LABELS]
 
 
-@pytest.mark.parametrize("rows", [("007", "012", "3"), ("a|b", "c|d", "e;f")])
+@pytest.mark.parametrize("rows", [("007", "012", "3"), ("x;=1+1", "=2", "'@"), ("a|b", "c|d", "e;f")])
 @pytest.mark.parametrize("columns", [("01", "02"), ("g;h", "i\tj")])
 def test_labels_read_back(tmp_path, rows, columns):
     values = np.array([[1.5, 2], [3, 4], [5, 7]])

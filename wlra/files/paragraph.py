@@ -31,8 +31,10 @@ def _question(result: Record) -> list[str]:
     symbols = [f"U is {m} x {len(result.V)}", f"V is {len(result.V)} x {n}", _GIVEN[result.convention]]
     symbols += ["r holds an offset for each row"] * objective.has_row_offsets
     symbols += ["c holds an offset for each column"] * objective.has_column_offsets
+    free = result.certificate.rank >= min(m, n) and objective.ridge and not objective.nonnegative
+    rank = "unrestricted rank" if free else f"rank {result.certificate.rank} or less"
     sentences = [
-        f"We fitted a model of rank {result.certificate.rank} or less to the {m} x {n} table A with wlra "
+        f"We fitted a model of {rank} to the {m} x {n} table A with wlra "
         f"{__version__} (method {result.method}, seed {result.seed}).",
         f"The objective was {objective.formula(result.convention.objective)}, where the sum runs over the observed "
         f"cells, {', '.join(symbols[:-1])}, and {symbols[-1]}.",

@@ -26,8 +26,9 @@ from wlra.model.version import __version__
 FORMAT, VERSION = "wlra-result", 2
 _ERROR_FILES = ("standard_errors.csv", "U_errors.csv", "V_errors.csv")
 # The fields that follow from the certificate and the stored analysis.
-_DERIVED = ("cost", "lower_bound", "gap", "rank", "shape", "objective", "offsets", "ridge", "nonnegative")
+_DERIVED = ("cost", "lower_bound", "gap", "rank", "components", "shape", "objective", "offsets", "ridge", "nonnegative")
 _DERIVED_LISTS = ("undetermined", "diverging", "uncertain", "lowered_rows")
+_OFFSETS = ("row_offsets", "column_offsets")
 _STATISTICS = ("explained_variance_ratio", "degrees_of_freedom", "reduced_chi_square")
 # The status is judged at the upper end of the cost's enclosure, which is never this far above the cost.
 _COST_BLUR = 0.01
@@ -62,6 +63,7 @@ def result_fields(result: Record) -> dict[str, Any]:
         "method": result.method,
         "reason": result.reason,
         "rank": result.certificate.rank,
+        "components": len(result.V),
         "shape": result.cells.shape,
         "convention": result.convention.value,
         "objective": result.objective.formula(result.convention.objective),
@@ -82,6 +84,7 @@ def result_fields(result: Record) -> dict[str, Any]:
         "lowered_rows": [{"row": rows[i] if rows else i + 1, "weight": weight} for i, weight in lowered_rows(result)],
         "notes": result.notes,
     }
+    fields |= {name: offsets for name in _OFFSETS if (offsets := getattr(result.certificate, name)) is not None}
     return fields | {name: value for name, value in result.details.items() if name not in fields}
 
 
@@ -210,10 +213,10 @@ def _result(fields: dict[str, Any], certificate: Certificate) -> Record:
 def _check_consistent(fields: dict[str, Any], result: Record) -> None:
     """Refuse a record that says what its certificate does not."""
     expected = json.loads(json_text(result_fields(result)))
-    for name in (*_DERIVED, *_DERIVED_LISTS, *_STATISTICS):
-        if fields.get(name, expected[name]) != expected[name]:
+    for name in (*_DERIVED, *_DERIVED_LISTS, *_STATISTICS, *_OFFSETS):
+        if name in fields and fields[name] != expected.get(name):
             said = f"its {name.replace('_', ' ')} is {fields[name]!r:.60}"
-            raise InputError(f"{said}, but the certificate and the stored analysis give {expected[name]!r:.60}")
+            raise InputError(f"{said}, but the certificate and the stored analysis give {expected.get(name)!r:.60}")
     if not (0 < result.eps < math.inf and min(result.seconds, result.nodes, result.seed) >= 0):
         raise InputError("its eps, seconds, nodes or seed is out of range")
     if result.lower_bound > result.cost * (1 + _COST_BLUR) or not _supports_status(result):

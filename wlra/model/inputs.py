@@ -42,6 +42,8 @@ def as_problem(A: Any, *, rank: int, weights: Any = None, sigma: Any = None, inv
 
 def as_table(data: Any, name: str = "A") -> Table:
     """If `name` is a Convention, one number or a series will do, and a masked weight is 0."""
+    if isinstance(data, Table):
+        return data
     if _is(data, "scipy.sparse", "sparray") or _is(data, "scipy.sparse", "spmatrix"):
         _check_matrix(data.shape, name)
         listed = data.tocoo()

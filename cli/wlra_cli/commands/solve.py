@@ -1,5 +1,7 @@
 """`wlra solve`: fit a table, and prove how good the fit is."""
 
+import os
+from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -43,7 +45,17 @@ def _parse_ranks(_context: click.Context, _option: click.Parameter, text: str | 
     return ranks if dots else ranks[0]
 
 
-@click.command(short_help="Fit a table at low rank, with a proved lower bound.")
+class _Solve(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Read `--start U.csv V.csv` as two --start, since click has no option that takes one value or two."""
+        if args.count("--start") == 1:
+            at = args.index("--start") + 2
+            if at < len(args) and os.path.isfile(args[at - 1]) and not args[at].startswith("-"):
+                args = [*args[:at], "--start", *args[at:]]
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_Solve, short_help="Fit a table at low rank, with a proved lower bound.")
 @click.argument("file", type=FILE)
 @click.option("--rank", "-k", metavar="K", callback=_parse_ranks, help="The rank, or a range to compare: 1..4.")
 @click.option("--eps", type=float, help="Stop when cost <= (1 + eps) * lower bound.  [default: 1e-4]")
@@ -54,6 +66,14 @@ def _parse_ranks(_context: click.Context, _option: click.Parameter, text: str | 
 @click.option("--polish/--no-polish", default=None, help="Follow the method with local search.  [default: polish]")
 @click.option("--sketch", type=click.Choice(_SKETCHES), help="The kind of sketch, for --method sketch or sparse.")
 @click.option("--sketch-size", type=int, help="Rows of the sketch, for --method sketch.")
+@click.option(
+    "--verifier",
+    type=click.Choice(["algebraic", "numeric"]),
+    help="For --method sketch or naive: decide the polynomial system with z3, or by branch and bound.",
+)
+@click.option(
+    "--start", type=_PLACE, multiple=True, metavar="DIR | U V", help="Begin at an earlier --out, or at two tables."
+)
 @click.option("--resume", type=_PLACE, metavar="DIR", help="Carry on from the --out of a run that stopped early.")
 @click.option("--workers", type=int, metavar="N", help="Processes for a long search.  [default: one a core, up to 8]")
 @click.option("--scheduler", metavar="ADDRESS", help="Search on the Dask cluster at this address.")
@@ -84,51 +104,60 @@ def command(
     Without weights, W is 1. The first Ctrl-C stops the search and reports the best so far.
     """
     from wlra.files.results import file_names
-    from wlra.model.objective import PLAIN
+    from wlra.model.objective import Objective
 
     earlier, sparse = options["resume"], options["method"] == _SPARSE
     in_place = bool(earlier and out and real(earlier) in (real(out), real(out / "certificate.json")))
     if in_place:
         click.get_current_context().params["resume"] = None  # The one input that is meant to be replaced.
     _refuse_foreign_options(options | {"plot": plot}, sparse)
-    draw = options.pop("draw")
+    draw, start = options.pop("draw"), options.pop("start")
+    if start and isinstance(rank, range):
+        raise BadInput("--start holds factors of one rank, so it cannot go with a range")
     resume = _earlier_run(options.pop("resume"), rank)
     rank = resume.rank if resume and len(resume.V) == resume.rank else rank
     chosen = {field.name: options.pop(field.name, None) for field in fields(Settings)}
     chosen = {name: value for name, value in chosen.items() if value is not None and value != _SPARSE}
     settings, sides = Settings(**chosen), (options.pop("row_weights"), options.pop("column_weights"))
 
-    names = list(APPROXIMATION_FILES) if sparse else file_names(PLAIN, False)
+    offsets = Objective(options["offsets"]).centered(options["center"])
+    names = list(APPROXIMATION_FILES) if sparse else file_names(offsets, bool(options.get("outliers")))
     if isinstance(rank, range):
         names = ["ranks.json", *(f"rank-{each}/{name}" for each in rank for name in names)]
     destination = Destination(out, as_json, force, _pictures(plot, draw, out, rank), in_place)
     destination.check(names)
 
-    check = f"wlra verify {spelled_options([file, out / 'certificate.json'], options)}" if out else None
+    def check(inside: str = "") -> str:
+        return f"wlra verify {spelled_options([file, Path(out or '', inside, 'certificate.json')], options)}"
+
     if sparse:
         outcome = _approximate(file, rank, sides, chosen, options)
     elif isinstance(rank, range):
-        outcome = _scan(load_instance(file, rank[0], **options), rank, settings)
+        outcome = _scan(load_instance(file, rank[0], **options), rank, settings, check)
     else:
-        outcome = _fit(load_instance(file, rank, **options), settings, resume, check)
+        outcome = _fit(load_instance(file, rank, **options), settings, resume, start, check())
     # A run resumed in place replaces its own files, unless that would lose part of the bound.
     if resume and outcome.fields["lower_bound"] < resume.lower_bound * (1 - _BOUND_MARGIN):
         destination = replace(destination, force_folder=False)
     destination.deliver(outcome)
     if out and "certificate.json" in names:
-        say(f"Check it with: {check}", as_json)
+        say(f"Check it with: {check()}", as_json)
     if isinstance(rank, range) and not destination.pictures:
         say("Add --plot to draw this table.", as_json)
 
 
-def _fit(instance: "Loaded", settings: Settings, resume: "Certificate | None", check: str | None) -> Outcome:
+def _fit(
+    instance: "Loaded", settings: Settings, resume: "Certificate | None", start: tuple[Path, ...], check: str
+) -> Outcome:
+    from wlra.files.factors import read_factors
     from wlra.files.results import result_fields, result_files
     from wlra.result import Result
     from wlra.solver import solve_problem
 
+    factors = read_factors(instance.problem, start) if start else None
     with live_progress() as on_progress:
-        result = Result.of(solve_problem(instance.problem, settings, on_progress, resume))
-
+        result = Result.of(solve_problem(instance.problem, settings, on_progress, resume, start=factors))
+    instance = replace(instance, problem=replace(instance.problem, row_weights=result.certificate.row_weights))
     shown = result_fields(result) | {"read": instance.notes}
     return Outcome(
         shown,
@@ -138,7 +167,7 @@ def _fit(instance: "Loaded", settings: Settings, resume: "Certificate | None", c
     )
 
 
-def _scan(instance: "Loaded", ranks: range, settings: Settings) -> Outcome:
+def _scan(instance: "Loaded", ranks: range, settings: Settings, check: Callable[[str], str]) -> Outcome:
     from wlra.files.folders import RANKS, with_record
     from wlra.files.results import result_files
     from wlra.tasks.ranks import scan_ranks
@@ -148,8 +177,11 @@ def _scan(instance: "Loaded", ranks: range, settings: Settings) -> Outcome:
     shown = report.trial_fields(trials) | {"read": instance.notes}
 
     def files(drawn: Files) -> Files:
-        each = {f"rank-{one.rank}/{name}": text for one in trials for name, text in result_files(one.result).items()}
-        return with_record({**each, **drawn}, RANKS, shown)
+        every = dict(drawn)
+        for trial in trials:
+            folder = f"rank-{trial.rank}"
+            every |= {f"{folder}/{name}": text for name, text in result_files(trial.result, {}, check(folder)).items()}
+        return with_record(every, RANKS, shown)
 
     return Outcome(
         shown,
@@ -200,7 +232,7 @@ def _refuse_foreign_options(options: dict[str, Any], sparse: bool) -> None:
         raise BadInput("--row-weights and --column-weights go with --method sparse; other methods take --weights")
     taken = ("method", "eps", "seed", "sketch", *sides, *_layout_names()) if sparse else options
     for name, value in options.items():
-        if name not in taken and value is not None and value is not False:
+        if name not in taken and value is not False and value not in (None, ()):
             advice = "; it takes --row-weights and --column-weights" if name in CONVENTIONS else ""
             raise BadInput(f"--method sparse does not take --{name.replace('_', '-')}{advice}")
 
