@@ -66,6 +66,7 @@ def peak_gigabytes() -> float:
 
 def measure(name: str, number: signal.Signals | None) -> bool:
     limit = CASES[name][-1]
+    allowed = 1.1 * limit + 1
     with subprocess.Popen([sys.executable, __file__, "--solve", name], stdout=subprocess.PIPE, text=True) as child:
         since = json.loads(child.stdout.readline())
         if number:
@@ -73,9 +74,9 @@ def measure(name: str, number: signal.Signals | None) -> bool:
             if child.poll() is None:
                 since = [time.monotonic(), sum(psutil.Process(child.pid).cpu_times()[:2])]
                 child.send_signal(number)
+                allowed = 2
         *ended, outcome, memory = json.loads(child.stdout.readline() or '[0, 0, "stopped before the search", 0]')
     seconds, processor = np.maximum(np.subtract(ended, since), 0)
-    allowed = 1.1 * limit + 1 if not number or outcome.startswith(("optimal", "unproved")) else 2
     stop = number.name if number else f"limit {limit}"
     print(
         f"{name:18} {stop:9} {seconds:6.2f} s ({processor:5.2f}) of {allowed:4.1f}"

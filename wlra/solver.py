@@ -95,6 +95,10 @@ def solve_problem(
         return replace(record, details=record.details | uncounted)
 
 
+def _closing_seconds(problem: Problem) -> float:
+    return 2 * pricing_seconds(problem) + 1.5e-9 * sum(problem.shape) * problem.rank**2
+
+
 class _Run:
     def __init__(
         self,
@@ -106,8 +110,8 @@ class _Run:
         resume: Certificate | None,
         start: Factors | None,
     ) -> None:
-        self.clock = clock.limited(max(clock.remaining - pricing_seconds(problem), clock.remaining / 4))
-        """Ends early enough for the last fit to be priced."""
+        self.clock = clock.limited(max(clock.remaining - _closing_seconds(problem), clock.remaining / 4))
+        """Ends early enough for the last fit to be tidied and priced."""
         self._problem, self._settings, self._on_progress, self._resume = problem, settings, on_progress, resume
         self._effort = Effort(
             checker, settings.seed, self._on_step, resumed=[resume.proof] if resume else [], polish=settings.polish

@@ -31,10 +31,10 @@ def sweep(table: Balanced, U: Floats, clock: Clock) -> Iterator[Swept]:
     """The fit U @ V.T after each half sweep, until the clock expires. At least one."""
     V, cost = np.zeros((table.shape[1], U.shape[1])), table.energy
     for half in range(2 * _MOST_SWEEPS):
-        side, fixed, moving = (table.transposed, V, U) if half % 2 else (table, U, V)
+        fixed, moving = (V, U) if half % 2 else (U, V)
         fixed, triangle = np.linalg.qr(fixed)
         moving, gain, left = moving @ triangle.T, 0.0, 0.0
-        for columns, rows, values, weights in _slabs(side):
+        for columns, rows, values, weights in _slabs(table, turned=bool(half % 2)):
             slab_cost, slab_gain = _improve(values, weights, fixed[rows], moving[columns])
             gain, left = gain + slab_gain, left + slab_cost
             clock.spend(1e-8 * values.size * (1 + U.shape[1] / 20))
@@ -48,17 +48,20 @@ def sweep(table: Balanced, U: Floats, clock: Clock) -> Iterator[Swept]:
             return
 
 
-def _slabs(table: Balanced) -> Iterator[tuple[slice, Indices | slice, Floats, Floats]]:
+def _slabs(table: Balanced, turned: bool) -> Iterator[tuple[slice, Indices | slice, Floats, Floats]]:
     """Some columns, the rows that they touch, and their values and weights, dense and with a column in each row."""
-    m, n = table.shape
+    m, n = table.shape[::-1] if turned else table.shape
     width = max(_NARROWEST_SLAB, _SLAB_CELLS // m)
-    for first in range(0, n, width):
-        columns = slice(first, min(first + width, n))
-        entries, counts = slice(table.offsets[first], table.offsets[columns.stop]), table.counts[columns]
+    slabs = [slice(first, min(first + width, n)) for first in range(0, n, width)]
+    if len(table.rows) == m * n:
+        whole = [entries.reshape(m, n).T if turned else entries.reshape(n, m) for entries in (table.values, table.weights)]
+        for columns in slabs:
+            yield columns, slice(None), np.ascontiguousarray(whole[0][columns]), np.ascontiguousarray(whole[1][columns])
+        return
+    table = table.transposed if turned else table
+    for columns in slabs:
+        entries, counts = slice(table.offsets[columns.start], table.offsets[columns.stop]), table.counts[columns]
         values, weights = table.values[entries], table.weights[entries]
-        if len(values) == m * len(counts):
-            yield columns, slice(None), values.reshape(-1, m), weights.reshape(-1, m)
-            continue
         rows: Indices | slice = slice(None)
         places, height = table.rows[entries], m
         if len(values) < m:

@@ -109,7 +109,7 @@ def _share_time(task: Task, searches: list[Search]) -> None:
         run(search, 0.05)
         if not search.is_finished and search.seconds_needed < 0.1 * task.clock.remaining:
             break
-    if not (task.is_searchable or task.is_over) and task.clock.elapsed < task.clock.seconds / 2:
+    if not (task.is_searchable or task.is_over):
         task.restart(_STARTS_WITHOUT_SEARCH, 0.5 - task.clock.elapsed / task.clock.seconds)
     for search in searches[:-1]:
         for share in (0.2, 0.93):
@@ -118,3 +118,5 @@ def _share_time(task: Task, searches: list[Search]) -> None:
     for search in reversed(searches):
         if not (task.is_over or search.is_finished):
             search.run(task.clock)
+    if task.starts_owed and not task.is_over:
+        task.restart(task.starts_owed, 1.0)

@@ -68,6 +68,7 @@ class Task:
         """The walk sets these three: the provers that apply, whether just one was named, and if one is exhaustive."""
         self._proof: Proof = Parts()
         self._unfinished: list[Proof] = []
+        self.starts_owed = 0
         self.starts: Iterator[tuple[Floats, Floats]] | None = None
         """The factors that `restart` tries, if they come from the local search of the whole solve."""
 
@@ -164,12 +165,16 @@ class Task:
         fit = descent.descend(self.problem, U, self.clock)
         self.accept(fit.U, fit.V)
 
-    def restart(self, count: int | None, share: float) -> None:
-        """Run more starts of the local search, within a share of the time left. None stands for no limit."""
-        clock = self.clock.share(share)
+    def restart(self, count: int, share: float) -> None:
+        """Run more starts of the local search, within a share of the time left. Those not reached are owed."""
+        clock = self.clock.trial(share) if share < 1 else self.clock
+        self.starts_owed += count
+        if not clock.remaining:
+            return
         if self.starts is None:
             self.starts = (fit[:2] for fit in descent.starts(self.problem, "varpro", self.effort.seed + 1, self.clock))
         for U, V in itertools.islice(self.starts, count):
+            self.starts_owed -= 1
             if self.priced(U, V).cost < self.fit.cost * (1 - 1e-12):
                 self.accept(U, V)
             self.effort.on_step("local search")

@@ -74,9 +74,10 @@ class SpectralSearch:
     def _log_rho(self, log_rows: Floats, log_columns: Floats, rounds: int) -> tuple[float, Floats, Floats]:
         """log rho, and minus its derivatives by the logs of the row and column scales."""
         rows, columns = np.exp(log_rows)[:, None], np.exp(log_columns)
-        N = self._gradient / rows / columns
+        N = self._gradient / rows
+        N /= columns
         for _ in range(rounds):
-            self._probe = np.linalg.qr(N @ (N.T @ self._probe))[0]
+            self._probe = np.linalg.qr(N @ (self._probe.T @ N).T)[0]
         left, noise, right = np.linalg.svd(self._probe.T @ N, full_matrices=False)
         basis, triangle = np.linalg.qr(self._fit.U * rows)
         inner, signal, outer = np.linalg.svd(triangle @ (self._fit.V * columns), full_matrices=False)
