@@ -12,6 +12,7 @@ from wlra.model.objective import Objective
 from wlra.model.settings import Settings
 from wlra.model.starts import as_factors
 from wlra.result import Result
+from wlra.runtime.clock import Clock
 
 
 def solve(
@@ -52,8 +53,10 @@ def solve(
     settings = Settings(
         eps, time_limit, method, seed, polish, starts, sketch_size, sketch, workers, scheduler, verifier, confidence
     )
+    clock = Clock(settings.time_limit)
     problem = as_problem(A, rank=1, weights=weights, sigma=sigma, inverse_variance=inverse_variance)
     problem = problem.posed(rank, Objective(offsets, ridge, nonnegative))
+    settings = replace(settings, time_limit=clock.remaining or 1e-9)  # Validating a large table takes seconds.
     begin = None if start is None else as_factors(problem, start.factors if isinstance(start, Result) else start)
     return Result.of(
         solve_problem(problem, settings, resume=None if resume is None else _certificate_of(resume), start=begin)

@@ -39,6 +39,7 @@ from wlra.runtime.crew import ParallelCrew
 
 _DEFAULT_STARTS = 10
 _SECONDS_AFTER_SKETCH = 1.0
+_NO_TIME_FOR_BASIS = "U and V are not in the usual orthogonal basis, since there was no time left to find it."
 # A gap still open after the first share of the limit waits for those starts, which get the second of the time left.
 _BEFORE_STARTS, _FOR_STARTS = 0.1, 0.6
 
@@ -79,8 +80,10 @@ def solve_problem(
         checker = Checker(crew=crew, keep_ledgers=resume is not None)
         checking = Clock()
         if resume is not None:
+            if on_progress:
+                on_progress(Progress("checking the old proof", 0.0, 0, 0.0, math.inf))
             try:
-                checked.verify_with(problem, resume, checker)
+                attempt(Clock(), partial(checked.verify_with, problem, resume, checker))  # So that Ctrl-C is heard.
                 problem = checked.reweighted(problem, resume)
             except InvalidCertificate as error:
                 raise InputError(f"cannot resume from that certificate: {error}") from None
@@ -110,6 +113,7 @@ class _Run:
         resume: Certificate | None,
         start: Factors | None,
     ) -> None:
+        self._whole = clock
         self.clock = clock.limited(max(clock.remaining - _closing_seconds(problem), clock.remaining / 4))
         """Ends early enough for the last fit to be tidied and priced."""
         self._problem, self._settings, self._on_progress, self._resume = problem, settings, on_progress, resume
@@ -230,6 +234,11 @@ class _Run:
         self._shown_cost = min(self._shown_cost, cost)
 
     def _closed(self, fit: Factors) -> tuple[Factors, Price, list[str]]:
+        seconds = _closing_seconds(self._problem)
+        # An abandoned step may still hold the compiler.
+        is_urgent = self.clock.interrupted and (seconds > 1.5 or self.clock.compile_seconds > 0)
+        if is_urgent or seconds > max(self._whole.seconds * 1.1 + 1 - self._whole.elapsed, 1.5):
+            return fit, price_fit(self._problem, fit), [_NO_TIME_FOR_BASIS]
         return closed(self._problem, fit, self._settings.eps, partial(price_fit, self._problem))
 
     def _why_no_bound(self, status: Status) -> str:

@@ -54,7 +54,9 @@ def _slabs(table: Balanced, turned: bool) -> Iterator[tuple[slice, Indices | sli
     width = max(_NARROWEST_SLAB, _SLAB_CELLS // m)
     slabs = [slice(first, min(first + width, n)) for first in range(0, n, width)]
     if len(table.rows) == m * n:
-        whole = [entries.reshape(m, n).T if turned else entries.reshape(n, m) for entries in (table.values, table.weights)]
+        whole = [
+            entries.reshape(m, n).T if turned else entries.reshape(n, m) for entries in (table.values, table.weights)
+        ]
         for columns in slabs:
             yield columns, slice(None), np.ascontiguousarray(whole[0][columns]), np.ascontiguousarray(whole[1][columns])
         return

@@ -13,6 +13,7 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 from wlra.runtime import timeline
+from wlra.runtime.blas import one_blas_thread
 from wlra.runtime.clock import Clock, abandoned
 
 # What a step may take after Ctrl-C; and after the time limit, with a share of that limit.
@@ -39,7 +40,8 @@ def attempt(clock: Clock, step: Callable[[], Outcome]) -> Outcome | None:
         _outer.set((limit, 0.3 + 0.4 * patience))
         abandoned.set(given_up)
         try:
-            outcome.set_result(step())
+            with one_blas_thread():
+                outcome.set_result(step())
         except BaseException as error:
             outcome.set_exception(error)
 

@@ -9,21 +9,45 @@ import scipy.linalg  # noqa: F401  It brings a BLAS of its own, which must be lo
 from threadpoolctl import ThreadpoolController
 
 _libraries = cache(ThreadpoolController)
-_lock, _limit, _users = threading.Lock(), ExitStack(), 0
+_lock, _held, _users = threading.Lock(), ExitStack(), 0
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The setting belongs to the process, so the first thread to enter makes it, and the last to leave undoes it."""
+    """Some libraries have a limit for each thread. The others' is held from the first entry to the last exit."""
     global _users
     with _lock:
         if not _users:
-            _limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
+            _held.enter_context(_limit_for_process())
         _users += 1
     try:
-        yield
+        with _libraries().limit(limits=1, user_api="blas"):
+            yield
     finally:
         with _lock:
             _users -= 1
             if not _users:
-                _limit.close()
+                _held.close()
+
+
+@contextmanager
+def _limit_for_process() -> Iterator[None]:
+    """Only the thread that set such a limit can lift it, so it gets a thread of its own."""
+    libraries, is_set, is_over = _libraries(), threading.Event(), threading.Event()
+
+    def hold() -> None:
+        try:
+            with libraries.limit(limits=1, user_api="blas"):
+                is_set.set()
+                is_over.wait()
+        finally:
+            is_set.set()
+
+    keeper = threading.Thread(target=hold, daemon=True)
+    try:
+        keeper.start()
+        is_set.wait()
+        yield
+    finally:
+        is_over.set()
+        keeper.join()

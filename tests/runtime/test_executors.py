@@ -15,6 +15,7 @@ def test_workers_have_one_blas_thread_survive_ctrl_c_and_end_with_the_block(monk
         assert executor.submit(os.getenv, "OPENBLAS_NUM_THREADS").result() == "1"
         worker = executor.submit(os.getpid).result()
         os.kill(worker, signal.SIGINT)
+        os.kill(worker, signal.SIGTERM)
         assert executor.submit(os.getpid).result() == worker != os.getpid()
         executor.submit(time.sleep, 600)
     with pytest.raises(ProcessLookupError):
@@ -36,3 +37,14 @@ def test_a_malformed_address_is_refused():
     pytest.importorskip("distributed")
     with pytest.raises(InputError, match="unknown address scheme"), open_executor(scheduler="nonsense://"):
         pass
+
+
+@pytest.mark.filterwarnings("ignore:Failed to kill subprocesses")
+def test_workers_end_without_psutil_and_pgrep(monkeypatch):
+    monkeypatch.setattr("loky.backend.utils.psutil", None)
+    monkeypatch.setenv("PATH", "")
+    with open_executor(1) as executor:
+        worker = executor.submit(os.getpid).result()
+        executor.submit(time.sleep, 600)
+    with pytest.raises(ProcessLookupError):
+        os.kill(worker, 0)

@@ -1,0 +1,159 @@
+"""Limits, signals and compilation. A step that is stuck here stays stuck until released, so no outcome is a race."""
+
+import itertools
+import signal
+import threading
+
+import numpy as np
+import pytest
+from oracles import noisy, planted
+
+import wlra
+from wlra.local import descent
+from wlra.model.problem import Problem
+from wlra.model.settings import Settings
+from wlra.prove.blocks.search import BlockSearch
+from wlra.runtime import backstop, timeline
+from wlra.runtime.clock import Clock
+from wlra.runtime.compilation import compiled
+from wlra.solver import solve_problem, verify_problem
+
+OPEN = Problem.from_arrays(*noisy(0, 30, 14), rank=4)
+
+
+class HeldTime(timeline.WorkTime):
+    """Moves only when told to, but steps run in threads as they do in earnest."""
+
+    is_real = True
+
+
+@pytest.fixture
+def stuck(monkeypatch):
+    """Call it to hang, after doing what should end the solve."""
+    monkeypatch.setattr(backstop, "_SLOWEST", 1)
+    released, threads = threading.Event(), []
+    with timeline.using(HeldTime()) as held:
+
+        def hang(cause):
+            threads.append(threading.current_thread())
+            held.spend(1e3) if cause == "time_limit" else signal.raise_signal(signal.SIGTERM)
+            released.wait()
+
+        yield hang
+    released.set()
+    for thread in threads:
+        thread.join()
+
+
+@pytest.mark.parametrize("cause", ["time_limit", "interrupted"])
+def test_a_stuck_prover_is_abandoned_and_what_was_proved_stands(stuck, cause, monkeypatch):
+    monkeypatch.setattr(BlockSearch, "run", lambda *_: stuck(cause))
+    problem = Problem.from_arrays(*noisy(0, 14, 30), rank=4)
+    result = solve_problem(problem, Settings(time_limit=4, workers=1))
+    assert result.status == cause and 0 < verify_problem(problem, result.certificate).lower_bound == result.lower_bound
+
+
+def test_a_stuck_first_descent_still_gives_a_valid_result(stuck, monkeypatch):
+    monkeypatch.setattr(descent, "_descend", lambda *_: stuck("interrupted"))
+    result = solve_problem(OPEN, Settings(workers=1))
+    assert (result.status, result.lower_bound) == ("interrupted", 0)
+    assert verify_problem(OPEN, result.certificate).cost == pytest.approx(np.square(OPEN.W * OPEN.A).sum())
+
+
+def test_an_abandoned_step_ends_at_its_next_poll(wall_time, monkeypatch):
+    monkeypatch.setattr(backstop, "_AFTER_LIMIT", 0.01)
+    clock, released, reached = Clock(0), threading.Event(), []
+
+    def step():
+        reached.append(threading.current_thread())
+        released.wait()
+        reached.append(clock.expired)
+
+    assert backstop.attempt(clock, step) is None and clock.cut_short
+    released.set()
+    while not reached:
+        released.wait(0.01)
+    reached[0].join()
+    assert len(reached) == 1
+
+
+def test_an_attempt_hands_back_results_and_errors_under_the_callers_settings(wall_time):
+    with np.errstate(over="raise"):
+        assert backstop.attempt(Clock(), np.geterr)["over"] == "raise"
+    with pytest.raises(ZeroDivisionError):
+        backstop.attempt(Clock(), lambda: 1 / 0)
+
+
+def test_a_budget_of_work_repeats_an_unfinished_run():
+    first, second = (solve_problem(OPEN, Settings(time_limit=0.3, workers=1)) for _ in range(2))
+    assert first.status == "time_limit" and first.lower_bound > 0 and first.seconds == second.seconds < 0.33 + 0.1
+    assert first.certificate.to_json() == second.certificate.to_json()
+
+
+def test_the_status_tells_whether_the_clock_turned_work_away(monkeypatch):
+    problem = Problem.from_arrays(*noisy(0, 5, 8), rank=1)
+    whole = solve_problem(problem, Settings(method="varpro"))
+    assert solve_problem(problem, Settings(method="varpro", time_limit=whole.seconds * 1.02)).status == "unproved"
+    monkeypatch.setattr("wlra.prove.spectral.prover.check_seconds", lambda m, n: 100.0)
+    refused = solve_problem(problem, Settings(method="spectral"))
+    assert refused.status == "time_limit" and refused.seconds < 1
+
+
+def test_sigterm_stays_caught_reaches_inner_clocks_and_is_then_restored():
+    with (clock := Clock()).catching_interrupt():
+        signal.raise_signal(signal.SIGTERM)
+        signal.raise_signal(signal.SIGTERM)
+        assert clock.expired and Clock().interrupted
+    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL and not Clock().interrupted
+
+
+def test_a_programs_own_handler_is_left_alone():
+    heard = []
+    usual = signal.signal(signal.SIGTERM, lambda *_: heard.append(True))
+    try:
+        with (clock := Clock()).catching_interrupt():
+            signal.raise_signal(signal.SIGTERM)
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+    assert heard and not clock.interrupted
+
+
+def test_compiling_is_shown_and_not_charged(monkeypatch):
+    now, stages, usual = [0], [], descent._descend
+    monkeypatch.setattr(timeline.time, "perf_counter_ns", lambda: now[0])
+    # Its source is in no file, so numba finds no place for a cache, as in a read-only install with no home.
+    fresh = compiled(eval("lambda x: x + 1"))
+
+    def on_progress(progress):
+        stages.append(progress.stage)
+        now[0] += 30 * 10**9 * (stages == ["compiling"])
+
+    monkeypatch.setattr(descent, "_descend", lambda *given: fresh(1) and usual(*given))
+    problem = Problem.from_arrays(np.diag([3.0, 1]), np.array([[1.0, 2], [2, 4]]), rank=1)
+    with timeline.using(timeline.WallTime()):
+        result = solve_problem(problem, Settings(time_limit=2, workers=1), on_progress)
+    assert (result.status, result.seconds, result.compile_seconds) == ("optimal", 0, 30)
+    assert result.cost == pytest.approx(9)
+
+
+@pytest.mark.parametrize("shape", [(40, 14), (14, 40)])
+def test_auto_is_not_behind_varpro_when_a_prover_takes_all_the_time(shape, monkeypatch):
+    def dawdle(task, *_):
+        while not task.clock.expired:
+            task.clock.spend(0.05)
+            task.effort.on_step("kernel")
+
+    problem = Problem.from_arrays(*noisy(1, *shape, missing=0.3, spread=100.0), rank=3)
+    first, *others = itertools.islice(descent.starts(problem, "varpro", 0, Clock()), 10)
+    assert min(fit.cost for fit in others) < 0.999 * first.cost
+    monkeypatch.setattr("wlra.prove.strategy._glance", dawdle)
+    auto, varpro = (solve_problem(problem, Settings(method=name, time_limit=5)) for name in ("auto", "varpro"))
+    assert auto.status == "time_limit" and auto.cost <= varpro.cost * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("missing", [0.0, 0.2])
+def test_a_high_rank_gets_a_fit_within_a_short_limit(missing):
+    A, W = planted(0, 300, 320, 100, missing=missing)
+    result = wlra.solve(A, W, rank=100, time_limit=0.1, workers=1)
+    assert result.status == "time_limit" and result.seconds < 0.11
+    assert wlra.verify(A, result, weights=W).cost < 0.01 * np.square(W * A).sum()
