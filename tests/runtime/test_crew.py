@@ -13,7 +13,7 @@ from wlra.model.settings import Settings
 from wlra.runtime import crew
 from wlra.solver import solve_problem
 
-TREE = Problem.from_arrays(*noisy(5, 5, 10), rank=1)
+TREE = Problem.from_arrays(*noisy(5, 6, 12), rank=1)
 
 
 @pytest.fixture(scope="module")
