@@ -151,8 +151,7 @@ def _edge_list(rows: list[Row], layout: GraphLayout) -> Reading:
         raise InputError("--sides needs two different columns")
     for number, cells in rows:
         if len(cells) <= max(left, right) or not (cells[left] and cells[right]):
-            hint = "; if it is a title, start it with '# '" if number == first.line else ""
-            raise InputError(f"line {number}: an edge needs two vertices{hint}")
+            raise InputError(f"line {number}: an edge needs two vertices; if it is none, give --skip-lines {number}")
     check_shape(*(len({row.cells[side] for row in rows[1:]}) for side in (left, right)))  # Before the slower work.
     header = heads_pairs(rows, (left, right), headed is not None) if layout.header is None else layout.header
     body = rows[header:]
@@ -232,23 +231,26 @@ def _biadjacency(rows: list[Row], layout: GraphLayout) -> Reading:
     grid = read_grid(sort_lines(rows)._replace(rows=rows, comments=[]), _Counts(), Layout(header=header))
     if header is None and not grid.names and len(set(top)) == len(top) and not _all_bits(top):
         raise InputError(f"line {rows[0].line} could hold names or entries; give --header or --no-header")
-    names, lines = grid.spelled(0), [row.line for row in grid.rows]
-    named = bool(grid.names and _heads_names(grid.names[0])) or bool(2 * grid.text[:, 0].sum() > len(names))
+    lines = [row.line for row in grid.rows]
+    worded = [at for at in range(grid.width) if grid.holds_words(at)]
+    first_names = (grid.names and _heads_names(grid.names[0])) or 2 * grid.text[:, 0].sum() > len(lines)
+    named = [0] if first_names else [at for at in worded if grid.is_distinct(at)][:1]
+    names, used = grid.spelled(*named or [0]), [at for at in range(grid.width) if at not in named + worded]
     # Numbers other than 0 and 1 in an unnamed first column may well be names.
     if not named and len(set(names)) == len(names) and not _all_bits(names) and _all_numbers(names):
         raise InputError(
             f"line {lines[0]}: the first column could hold names or entries; "
             "give the matrix a header with an empty first cell, and a first column of names"
         )
-    values = grid.values[:, named:]
+    values = grid.values[:, used]
     for row, column in np.argwhere(~(values >= 0))[:1]:
-        raise InputError(f"{grid.cell(row, column + named)}, which is not 0 or a positive number")
+        raise InputError(f"{grid.cell(row, used[column])}, which is not 0 or a positive number")
     left = _distinct(names, lines) if named else numbered_names(len(names))
-    right = _distinct(grid.names[named:], [grid.start] * values.shape[1]) if grid.names else None
+    right = _distinct([grid.names[at] for at in used], [grid.start] * values.shape[1]) if grid.names else None
     right = right or numbered_names(values.shape[1])
     margins = [_margin(values, left), _margin(values.T, right)] if layout.totals != "keep" else [[], []]
     places = [f"line {lines[at]} ({left[at]!r:.40})" for at in margins[0]]
-    places += [f"line {lines[0]}, {grid.title(at + named)}" for at in margins[1]]
+    places += [f"line {lines[0]}, {grid.title(used[at])}" for at in margins[1]]
     if places and not layout.totals:
         raise InputError(
             f"{places[0]} may hold totals; give --totals drop if it does, or --totals keep if it is a vertex"
@@ -256,14 +258,17 @@ def _biadjacency(rows: list[Row], layout: GraphLayout) -> Reading:
     left, right = (
         tuple(np.delete(np.array(side, object), at)) for side, at in zip((left, right), margins, strict=True)
     )
-    labels = [f"its header on line {grid.start}"] * bool(grid.names) + ["names in its first column"] * named
+    labels = [f"its header on line {grid.start}"] * bool(grid.names) + [
+        f"names in {grid.title(at) if at else 'its first column'}" for at in named
+    ]
     how = f"a biadjacency matrix with {' and '.join(labels) or 'no names'}"
+    how += "".join(f", without the words of {grid.title(at)}" for at in worded if at not in named)
     how += "".join(f", without the totals of {place}" for place in places)
     return Reading(Graph(np.delete(np.delete(values, margins[0], 0), margins[1], 1) > 0, left, right), how)
 
 
 def _margin(values: Floats, names: tuple[str, ...]) -> list[int]:
-    """The row that is named as a total, or sums or counts the others, or alone holds more than 0 and 1."""
+    """The row that is named as a total, or sums, counts or averages the others, or alone holds more than 0 and 1."""
     if not values.size:
         return []
     counted = np.isin(values, (0, 1), invert=True).sum(axis=1)
@@ -272,7 +277,8 @@ def _margin(values: Floats, names: tuple[str, ...]) -> list[int]:
     for at in (len(values) - 1, 0):
         rest = np.delete(values, at, axis=0)
         sums = any(suspicion.ends_in_sums(np.vstack([part, values[at]])) for part in (rest, rest > 0))
-        if suspicion.names_a_total(names[at]) or (sums and counted[at] and len(rest) > 1):
+        means = (values[at] % 1).any() and np.allclose(rest.sum(axis=0), len(rest) * values[at], 0.02)
+        if suspicion.names_a_total(names[at]) or ((sums or means) and counted[at] and len(rest) > 1):
             return [at]
     return []
 

@@ -288,6 +288,7 @@ def test_centring_means_column_offsets():
         ("1,2,4\n", [1, 2, 4]),
         ("z,x,y\n4,1,2\n", [1, 2, 4]),
         (",0\nz,4\nx,1\ny,2\n", [1, 2, 4]),
+        ("z,4\nx,1\ny,2\nunused,3\n", [1, 2, 4]),
         ("3\n5\n", [[3], [5]]),
         ("site,w\nq,5\np,3\n", [[3], [5]]),
     ],

@@ -56,3 +56,9 @@ def test_ordinary_numbers_are_no_question(tmp_path, seed):
     ]
     for table in tables:
         assert len(read_instance(saved(table, tmp_path, "float64"), rank=1).problem.values) == table.size
+
+
+def test_a_marker_is_named_before_its_impossible_error_bar(tmp_path):
+    path = saved(np.where(READINGS > 28, -99.99, READINGS), tmp_path, "wide")
+    with pytest.raises(InputError, match=r"--missing=-99\.99"):
+        read_instance(path, rank=1, sigma=path)

@@ -36,6 +36,7 @@ SAME_TABLE = {
     "semicolons": CLEAN.replace(",", ";"),
     "decimal commas": SEMICOLONS,
     "grouped decimal commas": SEMICOLONS.replace("1234,5", "1.234,5"),
+    "thousands apart": SEMICOLONS.replace("1234,5", "1\xa0234,5"),
     "grouped thousands": CLEAN.replace("1234.5", '"1,234.5"'),
     "unicode minus": CLEAN.replace("-", "\u2212"),
     "blank rows": "\n" + CLEAN.replace("\nbeta", "\n\n,,,\nbeta") + ",,,\n\n",
@@ -252,7 +253,7 @@ def test_rows_of_text_keep_their_line_numbers(tmp_path):
     assert read_lines(path, Layout()).rows == [(2, ["from", "to"]), (4, ["Ann Lee", "E1"]), (5, ["#7", "E2"])]
 
 
-@pytest.mark.parametrize("units", [",mg,kg,m", "units,-,-,%", "(name),(mg/l),[1/s],-", ",mg,,"])
+@pytest.mark.parametrize("units", [",mg,kg,m", "units,-,-,%", "(name),(mg/l),[1/s],-", ",mg,,", ",-,-,-", "-,-,-,-"])
 @pytest.mark.parametrize("corner", ["site", ""])
 def test_a_row_of_units_is_skipped_and_named(read, corner, units):
     table = read(CLEAN.replace("site", corner).replace("\n", f"\n{units}\n", 1))

@@ -14,14 +14,10 @@ from wlra.files.spelling import Spelling, plain_number
 from wlra.files.tables import naming, read_contents, read_lines, text_contents
 from wlra.files.writing import from_text
 from wlra.model.arrays import Floats
-from wlra.model.problem import Convention
+from wlra.model.problem import Convention, cell_name
 from wlra.model.table import Entries, Labels, Table
 
 MAX_POINTS = 1500
-
-
-def pair_name(labels: Labels, i: int, j: int) -> str:
-    return f"row {labels[i]!r}, column {labels[j]!r}" if labels else f"row {i + 1}, column {j + 1}"
 
 
 def symmetric(table: Table, role: str, order: Labels = None) -> tuple[Floats, Labels]:
@@ -41,7 +37,7 @@ def symmetric(table: Table, role: str, order: Labels = None) -> tuple[Floats, La
         values[np.ix_(*([place[label] for label in side] for side in sides))] = table.dense()
 
     def entry(i: int, j: int) -> str:
-        return f"{pair_name(labels, i, j)} is {values[i, j]:.12g}"
+        return f"{cell_name(labels, labels, i, j)} is {values[i, j]:.12g}"
 
     # Distances that were computed in single precision differ by their rounding.
     usual = np.median(values[(values > 0) & np.isfinite(values)]) if ((values > 0) & np.isfinite(values)).any() else 0

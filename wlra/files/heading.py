@@ -43,7 +43,7 @@ def read_grid(lines: Lines, spelling: Spelling, layout: Layout, like: Contents |
     if not has_header:
         _check_width(first, width)
         rest.insert(0, first)
-    if header and len(rest) > 1 and _holds_units(rest[0], rest[1], spelling):
+    if header and len(rest) > 1 and _holds_units(rest[0], rest[1:], spelling):
         notes.append(f"skipped the units on line {rest.pop(0).line}")
     if not rest:
         raise InputError(f"there are no rows of data under the header on line {first.line}")
@@ -56,12 +56,14 @@ def read_grid(lines: Lines, spelling: Spelling, layout: Layout, like: Contents |
     )
 
 
-def _holds_units(row: Row, below: Row, spelling: Spelling) -> bool:
-    """A row with no number that is called 'units', or is in brackets, or lacks the name that the next row has."""
+def _holds_units(row: Row, below: list[Row], spelling: Spelling) -> bool:
+    """A row with no number that is called 'units', is in brackets or dashes, or lacks the name that the next has."""
     first, filled = row.cells[0], [cell for cell in row.cells[1:] if cell]
     if any(re.match(r"\W*\d(?!/)", cell) or suspicion.is_censored(cell) for cell in filled):
         return False
-    nameless = not first and spelling.number(below.cells[0]) is None
+    nameless = not first and spelling.number(below[0].cells[0]) is None
+    if set(row.cells) - {""} == {"-"} and not nameless:  # Unless the dash marks missing cells elsewhere.
+        return not any("-" in other.cells for other in below)
     bracketed = set(filled) - {"-"} and all(re.fullmatch(r"[(\[].*[)\]]|-", cell) for cell in filled)
     return bool(re.fullmatch(r"(?i)\W*units?\W*", first) or nameless or (bracketed and not plain_number(first)))
 
@@ -88,7 +90,7 @@ def count_titles(lines: Lines, spelling: Spelling) -> int:
             size >= width - 1 > 1
             and at + 2 < len(top)
             and wordy[at + 1]
-            and _holds_units(top[at + 1], top[at + 2], spelling)
+            and _holds_units(top[at + 1], top[at + 2 :], spelling)
         ):
             return False
         if cells[0] and wordy[at] and (size == 1 < width - 1 or (size == 1 < len(cells)) or 2 * size < width - 1):

@@ -24,9 +24,6 @@ class Loaded:
     source: Source | None = None
 
 
-Instance = Loaded
-
-
 def read_instance(
     path: Path | str,
     *,
@@ -73,12 +70,21 @@ def read_instance(
     if rank is None and (not objective.ridge or objective.nonnegative):
         raise InputError(f"give the rank of the fit to {path}, as in --rank 2")
     try:
-        problem = weighted_problem(contents.table, contents.given, contents.convention, 1).posed(rank, objective)
-        question_markers(contents, Entries(problem.rows, problem.columns, problem.values), layout)
+        problem = _problem(contents, layout).posed(rank, objective)
     except InputError as error:
         in_weights = isinstance(error, CellError) and error.table != "A"
         raise InputError(f"{weights_path if in_weights else path}: {error}") from None
     return Loaded(problem, notes, contents.given is not None, contents.source)
+
+
+def _problem(contents: Contents, layout: Layout) -> Problem:
+    try:
+        problem = weighted_problem(contents.table, contents.given, contents.convention, 1)
+    except CellError:
+        question_markers(contents, contents.table.observed(), layout)  # The likely cause of a sigma of -99.
+        raise
+    question_markers(contents, Entries(problem.rows, problem.columns, problem.values), layout)
+    return problem
 
 
 def _read_weights(path: Path, layout: Layout, like: Contents, convention: Convention) -> Contents:
@@ -90,7 +96,14 @@ def _read_weights(path: Path, layout: Layout, like: Contents, convention: Conven
         raise InputError(str(error).replace("with --sheet", "with --weights-sheet")) from None
     if found.given:
         raise InputError(f"{path}: a file of {convention} in long form has three columns: row, column and {convention}")
-    return found
+    table, wanted = found.table, like.table.column_labels
+    listed = table.row_labels or ()
+    if table.shape[1] == 1 and wanted and set(wanted) < set(listed) and set(listed) != set(like.table.row_labels or ()):
+        picked = [at for at, label in enumerate(listed) if label in wanted]  # The columns that are fitted.
+        table = replace(Table.of(table.dense()[picked], tuple(listed[at] for at in picked)), notes=table.notes)
+    if 1 in table.shape and table.shape != like.table.shape:
+        table = replace(table, notes=(*table.notes, f"its {max(table.shape)} numbers serve whole rows or columns"))
+    return replace(found, table=table)
 
 
 def _noted(path: Path | str, contents: Contents) -> tuple[str, ...]:

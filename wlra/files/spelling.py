@@ -18,6 +18,7 @@ _GROUPED = re.compile(r"[+\-\u2212]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?")
 _WITH_POINT = re.compile(rf"[+\-\u2212]?\d*\.\d+{_EXPONENT}")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 _FROM_COMMA = str.maketrans({",": ".", ".": None, " ": None, "\xa0": None, "\u202f": None})
+_MARKS = frozenset(map(chr, _FROM_COMMA))
 _CHOOSE = "give --decimal point or --decimal comma"
 
 
@@ -45,7 +46,7 @@ class Spelling:
         plain = cell
         if isinstance(cell, Stored):
             pass
-        elif self.decimal == "comma" and ("," in cell or "." in cell or " " in cell):
+        elif self.decimal == "comma" and not _MARKS.isdisjoint(cell):
             plain = cell.translate(_FROM_COMMA) if _WITH_COMMA.fullmatch(cell) else ""
         elif self.decimal == "point" and "," in cell and _GROUPED.fullmatch(cell):
             plain = cell.replace(",", "")

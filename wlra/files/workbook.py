@@ -91,12 +91,12 @@ def _choose_sheet(sheets: dict[str, Any], name: str | None) -> str:
 
 
 def _likeness_to_a_table(sheet: Any) -> int:
-    """0 for an empty sheet, 1 for prose, 2 for columns of words, and 3 if a column holds mostly numbers."""
+    """0 for an empty sheet, 1 for prose, 2 for columns of words, and 3 for columns of numbers."""
     columns: dict[int, list[bool]] = {}
     for row in islice(filter(None, ([cell for cell in row if cell.value is not None] for row in _rows(sheet))), 200):
         for cell in row:
             columns.setdefault(cell.column, []).append(plain_number(str(cell.value)) is not None)
-    if any(2 * sum(numbers) >= len(numbers) for numbers in columns.values()):
+    if sum(sum(numbers) for numbers in columns.values() if 2 * sum(numbers) >= len(numbers)) > 1:
         return 3
     return 2 if sum(len(cells) > 2 for cells in columns.values()) > 1 else int(bool(columns))
 

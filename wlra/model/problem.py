@@ -1,6 +1,7 @@
 """An instance: the observed entries of A, their weights as given, and the rank."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
@@ -20,6 +21,12 @@ LARGEST, SMALLEST = 1e140, 1e-140
 
 Rationals = dict[tuple[int, int], Fraction]
 """By row and column, the numbers that were given as fractions or decimals and not as doubles."""
+
+
+def cell_name(row_labels: Sequence[str] | None, column_labels: Sequence[str] | None, row: int, column: int) -> str:
+    """Name a cell, given by 0-based position, by its labels or else by counting from 1."""
+    row_name = repr(row_labels[row]) if row_labels else row + 1
+    return f"row {row_name}, column {repr(column_labels[column]) if column_labels else column + 1}"
 
 
 class Convention(StrEnum):
@@ -236,10 +243,7 @@ class Problem:
         return digest.hexdigest()
 
     def cell_name(self, row: int, column: int) -> str:
-        """Name a cell, given by 0-based position, by its labels or else by counting from 1."""
-        row_name = repr(self.row_labels[row]) if self.row_labels else row + 1
-        column_name = repr(self.column_labels[column]) if self.column_labels else column + 1
-        return f"row {row_name}, column {column_name}"
+        return cell_name(self.row_labels, self.column_labels, row, column)
 
     def __repr__(self) -> str:
         return f"Problem({self.shape[0]} x {self.shape[1]}, {len(self.values)} observed, rank {self.rank})"

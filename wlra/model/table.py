@@ -8,7 +8,7 @@ import numpy as np
 
 from wlra.errors import CellError, InputError
 from wlra.model.arrays import Floats, Indices
-from wlra.model.problem import MAX_DENSE_CELLS, Convention, Problem, Rationals
+from wlra.model.problem import MAX_DENSE_CELLS, Convention, Problem, Rationals, cell_name
 
 Labels = tuple[str, ...] | None
 
@@ -81,8 +81,7 @@ class Table:
         return self.cell_name(*divmod(int(twice[0]), self.shape[1]))
 
     def cell_name(self, row: int, column: int) -> str:
-        row_name = repr(self.row_labels[row]) if self.row_labels else row + 1
-        return f"row {row_name}, column {repr(self.column_labels[column]) if self.column_labels else column + 1}"
+        return cell_name(*self.labels, row, column)
 
     def _flat(self, rows: Indices, columns: Indices) -> Indices:
         return rows.astype(np.int64) * self.shape[1] + columns

@@ -17,11 +17,11 @@ from scipy.spatial.distance import pdist, squareform
 from wlra.analysis.rigidity import Rigidity, rigidity, rigidity_matrix
 from wlra.approximate.requests import check_count, check_workspace
 from wlra.errors import CellError, InputError
-from wlra.files.distances import pair_name, symmetric
+from wlra.files.distances import symmetric
 from wlra.local.descent import descend
 from wlra.model.arrays import Floats, Indices
 from wlra.model.inputs import as_table
-from wlra.model.problem import Problem
+from wlra.model.problem import Problem, cell_name
 from wlra.model.settings import Settings
 from wlra.model.table import Labels, Table
 from wlra.runtime.clock import Clock
@@ -76,7 +76,9 @@ def locate(distances: Any, *, dim: int, sigma: Any = None, seed: int = 0, time_l
     D, labels = symmetric(_table(distances, "distance"), "distance")
     n = len(D)
     for i in np.flatnonzero(D.diagonal() > 1e-5 * np.nanmax(D, initial=0))[:1]:
-        raise CellError(f"the distance at {pair_name(labels, i, i)} is {D[i, i]:g}: the diagonal must be 0 or empty")
+        raise CellError(
+            f"the distance at {cell_name(labels, labels, i, i)} is {D[i, i]:g}: the diagonal must be 0 or empty"
+        )
     np.fill_diagonal(D, 0)
     first, second = np.nonzero(np.triu(~np.isnan(D), 1))
     if not len(first):
@@ -115,7 +117,10 @@ def _error_bars(sigma: Any, labels: Labels, n: int, first: Indices, second: Indi
         raise CellError(f"there are distances for {n} points, but error bars for {len(table)}", "sigma")
     errors = table[first, second]
     for at in np.flatnonzero(~((errors > 0) & np.isfinite(errors)))[:1]:
-        cell, value = pair_name(labels, first[at], second[at]), "missing" if np.isnan(errors[at]) else f"{errors[at]:g}"
+        cell, value = (
+            cell_name(labels, labels, first[at], second[at]),
+            "missing" if np.isnan(errors[at]) else f"{errors[at]:g}",
+        )
         raise CellError(f"the sigma at {cell} is {value}: every distance needs a positive one", "sigma")
     return errors
 
