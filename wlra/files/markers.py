@@ -13,9 +13,10 @@ from wlra.model.table import Entries
 
 _NINES = [float(f"{'9' * whole}.{'9' * part}") for whole in range(2, 11) for part in range(5)]
 _NINES += [single for single in np.array(_NINES, np.float32).tolist() if single % 1]
+_NINES += [2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31, 2**32 - 1]  # The nines of binary.
 _OTHER_CODES = [int(str(digit) * length) for digit in (6, 7, 8) for length in range(2, 7)]
 _OTHER_CODES += [10**length - less for length in range(2, 7) for less in (2, 3)]
-_INTEGER_LIMITS = [2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31, 2**32 - 1]
+_POWERS = [10**power for power in range(6, 15)]
 
 
 def question_markers(contents: Contents, fitted: Entries, layout: Layout) -> None:
@@ -60,12 +61,13 @@ def _suspects(columns: Indices, values: Floats) -> Iterator[Mask]:
     def mostly(cells: Mask, least: int) -> Mask:
         """Those of these cells whose value is among them `least` times, and is seldom found elsewhere."""
         distinct, counts = np.unique(values[cells], return_counts=True)
+        distinct, counts = distinct[counts >= least], counts[counts >= least]
         everywhere = np.unique(values[np.isin(values, distinct)], return_counts=True)[1]
-        return cells & np.isin(values, distinct[(counts >= least) & (2 * counts >= everywhere)])
+        return cells & np.isin(values, distinct[2 * counts >= everywhere])
 
-    nines = np.isin(size, [*_NINES, *_INTEGER_LIMITS])
-    coded = nines | np.isin(size, _OTHER_CODES)
-    huge = np.isfinite(size) & ((size >= 1e15) | np.isin(size, 10.0 ** np.arange(6, 15)))
+    large = np.unique(size[size >= min(_OTHER_CODES)])
+    nines, others, powers = (np.isin(size, np.intersect1d(large, codes)) for codes in (_NINES, _OTHER_CODES, _POWERS))
+    coded, huge = nines | others, powers | (np.isfinite(size) & (size >= 1e15))
     if (coded | huge).any() and np.bincount(columns).max() >= 4:
         low, high = span(~(coded | huge))
         gap, rest = np.fmax(low - values, values - high), count(~(coded | huge))

@@ -40,7 +40,9 @@ def names_a_total(name: str) -> bool:
 def ends_in_sums(values: Floats) -> bool:
     """Whether the last row is the sum of the others."""
     with np.errstate(all="ignore"):
-        return np.count_nonzero(values[-1]) > 1 and np.allclose(np.nansum(values[:-1], axis=0), values[-1], 1e-9, 0)
+        return int(np.count_nonzero(values[-1])) > 1 and np.allclose(
+            np.nansum(values[:-1], axis=0), values[-1], 1e-9, 0
+        )
 
 
 def names_error_bars(name: str) -> bool:

@@ -135,7 +135,7 @@ def _rationals(cells: np.ndarray) -> dict[tuple[int, int], Fraction]:
         else Fraction(int(cell.numerator), int(cell.denominator))
         for at, cell in enumerate(cells.flat if cells.dtype.kind == "O" else ())
         if not isinstance(cell, float) and isinstance(cell, Rational | Decimal)
-        if 0 < abs(float(cell)) < np.inf and not (abs(cell) < 2**53 and cell == int(cell))
+        if abs(float(cell)) < np.inf and not (abs(cell) < 2**53 and cell == int(cell))
     }
 
 
