@@ -1,8 +1,17 @@
 """The result that users hold."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from wlra.model.arrays import Floats
+from wlra.model.inputs import as_problem, as_table
+from wlra.model.problem import Convention, Problem
 from wlra.model.record import Record
+
+if TYPE_CHECKING:
+    from wlra.analysis.projection import Prediction
 
 
 class Result(Record):
@@ -15,3 +24,28 @@ class Result(Record):
         from wlra.files.results import save_result
 
         save_result(self, Path(directory), force=force)
+
+    def transform(self, A: Any, weights: Any = None, *, sigma: Any = None, inverse_variance: Any = None) -> Floats:
+        """The scores of new rows: for each, the best row of U, with V and the column offsets held.
+
+        Columns are matched by label. With no weights given, each column has its typical weight from the fit.
+        """
+        from wlra.analysis.projection import scores
+
+        return scores(self, *_new_rows(A, weights=weights, sigma=sigma, inverse_variance=inverse_variance))
+
+    def predict(self, A: Any, weights: Any = None, *, sigma: Any = None, inverse_variance: Any = None) -> "Prediction":
+        """As `transform`, with the new rows' fitted cells and their standard errors."""
+        from wlra.analysis.projection import project
+
+        return project(self, *_new_rows(A, weights=weights, sigma=sigma, inverse_variance=inverse_variance))
+
+
+def _new_rows(A: Any, **given: Any) -> tuple[Problem, bool]:
+    """The rows, and whether they came with weights. Unlike a table to be fitted, they may be empty."""
+    table = as_table(A)
+    rows, columns, values = table.observed()
+    if len(values):
+        return as_problem(A, rank=1, **given), any(numbers is not None for numbers in given.values())
+    cells = rows.astype(np.int32), columns.astype(np.int32), values, values
+    return Problem(table.shape, *cells, Convention.WEIGHTS, 1, *table.labels), True

@@ -11,6 +11,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, cg
 
+from wlra.analysis.lines import lacks_a_direction
 from wlra.local.balanced import Balanced, additive_fit
 from wlra.local.elimination import Point, eliminate, fitted_entries, hessian, hessian_times
 from wlra.local.varpro import dense_step_in_products, triangular
@@ -175,7 +176,7 @@ def _far_out(
 
 
 def _sees_too_little(pattern: Balanced, U: Floats) -> Mask:
-    return np.abs(eliminate(pattern, U, dependent=NEGLIGIBLE).roots[:, -1]).sum(axis=1) == 0
+    return lacks_a_direction(eliminate(pattern, U, dependent=NEGLIGIBLE).roots)
 
 
 def _moving(pattern: Balanced, U: Floats, V: Floats) -> Mask | None:

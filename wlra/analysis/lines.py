@@ -6,13 +6,15 @@ import numpy as np
 
 from wlra.local.balanced import Balanced
 from wlra.local.elimination import Point, eliminate, fitted_entries
-from wlra.model.arrays import Floats, Indices
+from wlra.model.arrays import Floats, Indices, Mask
 from wlra.model.factors import Factors
 from wlra.model.findings import ColumnSummary
 from wlra.model.problem import Problem
 
 _SAMPLED_CELLS = 200_000
 _FEW_CELLS = 5
+# In medians of its column.
+_HEAVIEST = 30
 
 
 def residuals(problem: Problem, fit: Factors) -> Floats:
@@ -48,8 +50,16 @@ def regress(table: Balanced, regressors: Floats, ridge: float = 0.0, penalised: 
     return point._replace(V=point.V / sizes, roots=point.roots / sizes)
 
 
+def lacks_a_direction(roots: Floats) -> Mask:
+    """The lines of a regression whose cells do not fix all their unknowns."""
+    return ~roots[:, -1].any(axis=1)
+
+
 def typical_weights(problem: Problem) -> Floats:
-    """Each column's median weight, from a sample of a large table. An empty column has that of the others."""
+    """The root mean square of each column's weights, each capped so that a few pinned cells do not set it.
+
+    A large table is sampled. An empty column has the median of the others.
+    """
     n, columns, weights = problem.shape[1], problem.columns, problem.weights
     if weights.min() == weights.max():
         return np.full(n, weights[0])
@@ -60,7 +70,9 @@ def typical_weights(problem: Problem) -> Floats:
         columns, weights = columns[chosen], weights[chosen]
     counts = np.bincount(columns, minlength=n)
     ordered, first, seen = weights[np.lexsort((weights, columns))], np.cumsum(counts) - counts, counts > 0
-    typical[seen] = (ordered[(first + (counts - 1) // 2)[seen]] + ordered[(first + counts // 2)[seen]]) / 2
+    typical[seen] = ordered[(first + counts // 2)[seen]]
+    ratios = np.minimum(weights / typical[columns], _HEAVIEST)
+    typical[seen] *= np.sqrt(np.bincount(columns, ratios * ratios, n)[seen] / counts[seen])
     if (empty := np.isnan(typical)).any():
         typical[empty] = np.median(typical[~empty])
     return typical
@@ -75,9 +87,9 @@ def line_means(lines: Indices, values: Floats, weights: Floats, count: int) -> F
 
 
 def column_summary(problem: Problem) -> ColumnSummary:
-    """A cell lighter than its column's typical one counts for less, and none counts for more."""
+    """Cells count alike, but for those under a tenth of their column's typical weight."""
     n, columns, typical = problem.shape[1], problem.columns, typical_weights(problem)
-    trust = np.minimum(problem.weights / typical[columns], 1)
+    trust = np.minimum(10 * problem.weights / typical[columns], 1)
     means = line_means(columns, problem.values, trust, n)
     spreads = np.sqrt(line_means(columns, np.square(problem.values - means[columns]), trust, n))
     # A few cells, or equal ones, say little about a spread, so those columns borrow the usual one.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wlra.analysis.basis import is_orthogonal
-from wlra.analysis.lines import by_row, regress
+from wlra.analysis.lines import by_row, lacks_a_direction, regress
 from wlra.model.arrays import Floats
 from wlra.model.factors import Factors
 from wlra.model.findings import Uncertainty
@@ -27,17 +27,13 @@ def uncertainty(problem: Problem, fit: Factors, scales: Floats, noise: float) ->
     if not (objective.ridge or objective.nonnegative) and is_orthogonal(fit, scales):
         scores, loadings = _in_the_canonical_basis(problem, fit, scales, row_roots, scores, loadings)
     if not objective.ridge:
-        scores[_lacks_a_direction(row_roots)] = np.nan
-        loadings[_lacks_a_direction(column_roots)] = np.nan
+        scores[lacks_a_direction(row_roots)] = np.nan
+        loadings[lacks_a_direction(column_roots)] = np.nan
     return Uncertainty(noise, row_roots, column_roots, noise * np.sqrt(scores), noise * np.sqrt(loadings.T))
 
 
 def _variances(roots: Floats, k: int) -> Floats:
     return np.square(roots[:, :, :k]).sum(axis=1)
-
-
-def _lacks_a_direction(roots: Floats) -> Floats:
-    return ~roots[:, -1].any(axis=1)
 
 
 def _in_the_canonical_basis(

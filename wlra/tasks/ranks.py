@@ -1,11 +1,13 @@
 """Choosing the rank: solve at each, and measure how well each predicts cells that it has not seen."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from wlra.model.arrays import Floats, Mask
+from wlra.model.centering import centered, with_means
 from wlra.model.certificate import Certificate
 from wlra.model.problem import Problem
 from wlra.model.record import Progress, Status
@@ -15,6 +17,10 @@ from wlra.solver import solve_problem
 
 FOLDS = 5
 _FEWEST_CELLS = 5
+# The robust error caps each cell's at this many times the upper quartile: 4 sigma, if they are normal.
+_CAP = 3.5
+# Held-out errors under this share of the data are rounding, and tell no rank from another.
+_ROUNDING = 1e-8
 
 OnProgress = Callable[[Progress], None] | None
 
@@ -26,6 +32,19 @@ class HeldOut:
     rms: float
     median: float
     cells: int
+    robust: float
+    """The rms once the largest errors are capped, so that a few wild cells cannot decide it."""
+    standard_error: float
+    """Of `robust`."""
+
+    @classmethod
+    def of(cls, errors: Floats, rounding: float) -> "HeldOut":
+        sizes, root = np.abs(errors), math.sqrt(len(errors))
+        capped = np.minimum(sizes, _CAP * np.quantile(sizes, 0.75))
+        robust = float(np.hypot.reduce(capped)) / root
+        spread = robust * float(np.square(capped / robust).std()) / (2 * root) if robust else 0.0
+        rms = float(np.hypot.reduce(sizes)) / root
+        return cls(rms, float(np.median(sizes)), len(sizes), robust, max(spread, rounding))
 
 
 @dataclass(frozen=True)
@@ -34,6 +53,16 @@ class RankTrial:
     result: Result
     held_out: HeldOut | None
     """None where too few cells can be spared at this rank."""
+
+    @property
+    def least_chi_square(self) -> float | None:
+        """The proved bound over the degrees of freedom: no fit of this rank has a lower reduced chi-square.
+
+        None if there is no degree of freedom, or under a ridge, where the bound includes the penalty.
+        """
+        if self.result.objective.ridge or not self.result.degrees_of_freedom:
+            return None
+        return self.result.lower_bound / self.result.degrees_of_freedom
 
 
 def scan_ranks(
@@ -50,6 +79,7 @@ def scan_ranks(
     """
     settings, ranks = settings or Settings(), sorted(ranks)
     folds, highest = _common_folds(problem, ranks, settings.seed)
+    rounding = _ROUNDING * float(np.median(np.abs(problem.weights * problem.values)))
     trials: list[RankTrial] = []
     try:
         for rank in ranks:
@@ -59,9 +89,8 @@ def scan_ranks(
             if result.status is Status.INTERRUPTED:
                 break
             if rank <= highest:
-                errors = np.abs(np.concatenate(list(_held_out_errors(ranked, folds, settings, center))))
-                rms = float(np.hypot.reduce(errors) / np.sqrt(len(errors)))
-                trials[-1] = RankTrial(rank, result, HeldOut(rms, float(np.median(errors)), len(errors)))
+                errors = np.concatenate(list(_held_out_errors(ranked, folds, settings, center)))
+                trials[-1] = RankTrial(rank, result, HeldOut.of(errors, rounding))
     except KeyboardInterrupt:
         if not trials:
             raise
@@ -69,9 +98,15 @@ def scan_ranks(
 
 
 def best_rank(trials: Iterable[RankTrial]) -> int | None:
-    """The rank with the least held-out RMS, or None if fewer than two can be compared."""
-    scored = [(trial.held_out.rms, trial.rank) for trial in trials if trial.held_out]
-    return min(scored)[1] if len(scored) > 1 else None
+    """The lowest rank whose robust held-out error is within one standard error of the least.
+
+    None if fewer than two ranks can be compared.
+    """
+    scored = {trial.rank: trial.held_out for trial in trials if trial.held_out}
+    if len(scored) < 2:
+        return None
+    best = min(scored.values(), key=lambda held: held.robust)
+    return min(rank for rank, held in scored.items() if held.robust <= best.robust + best.standard_error)
 
 
 def solve_centered(
@@ -81,8 +116,10 @@ def solve_centered(
     on_progress: OnProgress = None,
     resume: Certificate | None = None,
 ) -> Result:
-    problem = replace(problem, objective=problem.objective.centered(center))
-    return Result.of(solve_problem(problem, settings, on_progress, resume))
+    if not center:
+        return Result.of(solve_problem(problem, settings, on_progress, resume))
+    shifted, means = centered(problem)
+    return Result.of(with_means(solve_problem(shifted, settings, on_progress, resume), means))
 
 
 def _common_folds(problem: Problem, ranks: list[int], seed: int) -> tuple[list[Mask], int]:
@@ -116,5 +153,10 @@ def _held_out_errors(problem: Problem, folds: list[Mask], settings: Settings, ce
             raise KeyboardInterrupt
         rows, columns = problem.rows[held], problem.columns[held]
         predicted = np.einsum("ek,ke->e", result.U[rows], result.V[:, columns])
-        predicted += result.row_offsets[rows] + result.column_offsets[columns]
+        if problem.fits_dense:
+            # Where the fit would leave the cell empty, its column's mean stands in.
+            means = result.findings.columns.means
+            predicted = np.where(result.cells.undetermined_mask()[rows, columns], means[columns], predicted)
+        if center:
+            predicted += np.array(result.details["column_means"])[columns]
         yield problem.weights[held] * (problem.values[held] - predicted)
