@@ -17,8 +17,8 @@ from wlra.solver import solve_problem
 
 FOLDS = 5
 _FEWEST_CELLS = 5
-# The robust error caps each cell's at this many times the upper quartile: 4 sigma, if they are normal.
-_CAP = 3.5
+# The robust error caps each cell's at this many medians, which is 4 sigma if they are normal.
+_CAP = 6
 # Held-out errors under this share of the data are rounding, and tell no rank from another.
 _ROUNDING = 1e-8
 
@@ -40,11 +40,13 @@ class HeldOut:
     @classmethod
     def of(cls, errors: Floats, rounding: float) -> "HeldOut":
         sizes, root = np.abs(errors), math.sqrt(len(errors))
-        capped = np.minimum(sizes, _CAP * np.quantile(sizes, 0.75))
+        median, quartile = np.quantile(sizes, [0.5, 0.75])
+        # The quartile serves where most cells are fitted exactly, as in a table of mostly zeros.
+        capped = np.minimum(sizes, max(_CAP * median, quartile))
         robust = float(np.hypot.reduce(capped)) / root
         spread = robust * float(np.square(capped / robust).std()) / (2 * root) if robust else 0.0
         rms = float(np.hypot.reduce(sizes)) / root
-        return cls(rms, float(np.median(sizes)), len(sizes), robust, max(spread, rounding))
+        return cls(rms, float(median), len(sizes), robust, max(spread, rounding))
 
 
 @dataclass(frozen=True)
