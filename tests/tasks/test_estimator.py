@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
@@ -31,7 +32,41 @@ def test_equal_weights_give_ordinary_pca():
     ours, theirs = WeightedPCA(3).fit(X), PCA(3).fit(X)
     assert_allclose(ours.components_, theirs.components_, atol=1e-6)
     assert_allclose(ours.singular_values_, theirs.singular_values_)
+    assert_allclose(ours.explained_variance_, theirs.explained_variance_)
+    assert_allclose(ours.explained_variance_ratio_, theirs.explained_variance_ratio_)
     assert_allclose(ours.transform(X), theirs.transform(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("units", [[1, 1, 1, 1, 1], [100, 1, 1e-6, 1, 1e9]])
+def test_a_sigma_for_each_column_gives_scaled_pca_in_any_units(units):
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(25, 5)) @ rng.normal(size=(5, 5)) + 3
+    scaled, X = X / X.std(axis=0), X * units
+    ours, theirs = WeightedPCA(2).fit(X, sigma=X.std(axis=0)), PCA(2).fit(scaled)
+    assert_allclose(ours.transform(X), theirs.transform(scaled), atol=1e-5)
+    assert_allclose(ours.explained_variance_ratio_, theirs.explained_variance_ratio_, rtol=1e-6)
+
+
+def test_points_on_a_line_cost_nothing_though_cells_are_missing():
+    X = np.outer(np.arange(8), [1, -2, 3]) + np.array([5.0, 7, -1])
+    holed = X.copy()
+    holed[[0, 1, 7], [0, 0, 2]] = np.nan
+    model = WeightedPCA(1).fit(holed)
+    assert model.status_ == "exact_fit" and model.explained_variance_ratio_ == pytest.approx([1])
+    assert_allclose(model.inverse_transform(model.transform(holed)), X, atol=1e-8)
+
+
+def test_an_unproved_fit_warns_and_keeps_its_model(data):
+    X, sigma = data
+    with pytest.warns(ConvergenceWarning, match="did not prove"):
+        model = WeightedPCA(1, center=False, nonnegative=True, ridge=2, method="varpro").fit(X, sigma=sigma)
+    assert str(model.result_.objective) == "ridge 2.0, non-negative factors" and (model.transform(-X) >= 0).all()
+
+
+def test_a_ridge_finds_the_number_of_components(data):
+    model = WeightedPCA(None, ridge=3, offsets="rows").fit(data[0])
+    assert model.result_.objective.offsets == "both" and model.status_ == "optimal"
+    assert model.transform(data[0]).shape == (30, model.n_components_) and model.n_components_ < 4
 
 
 def test_fit_transform_uses_the_weights_in_both_steps(data):
@@ -41,9 +76,10 @@ def test_fit_transform_uses_the_weights_in_both_steps(data):
     assert model.status_ == "optimal" and 0 < model.lower_bound_ <= model.cost_
     assert np.nansum(((X - model.inverse_transform(scores)) / sigma) ** 2) == pytest.approx(model.cost_)
     assert np.nansum(((X - model.inverse_transform(model.transform(X))) / sigma) ** 2) > 1.05 * model.cost_
-    assert_allclose(model.components_ @ model.components_.T, np.eye(2), atol=1e-12)
-    assert_allclose(scores.T @ scores, np.diag(model.singular_values_**2), atol=1e-9)
-    assert (model.components_.max(axis=1) > -model.components_.min(axis=1)).all()
+    loadings = model.components_ * model.column_weights_
+    assert_allclose(loadings @ loadings.T, np.eye(2), atol=1e-12)
+    assert_allclose(scores.T @ scores, np.diag(model.singular_values_**2), atol=1e-4)
+    assert (loadings.max(axis=1) > -loadings.min(axis=1)).all()
     assert not model.transform(np.full((1, 4), np.nan)).any()
 
 
@@ -62,6 +98,12 @@ def test_a_pipeline_passes_the_weights_on(data):
     X, sigma = data
     pipeline = make_pipeline(WeightedPCA(1), LinearRegression()).fit(X, X[:, 1], weightedpca__sigma=sigma)
     assert pipeline[0].result_.convention == "sigma"
+
+
+def test_a_pipeline_predicts_with_the_weights_of_its_fit(data):
+    X, sigma = data[0], [[0.01, 1, 10, 0.1]]
+    pipeline = make_pipeline(WeightedPCA(1), LinearRegression()).fit(X, X[:, 1], weightedpca__sigma=sigma)
+    assert_allclose(pipeline.predict(X), pipeline[1].predict(pipeline[0].result_.U), atol=1e-6)
 
 
 def test_without_scikit_learn_the_error_says_how_to_install_it():

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from wlra.errors import InputError
 from wlra.model.inputs import as_problem
 from wlra.model.settings import Settings
-from wlra.tasks.ranks import best_rank, scan_ranks
+from wlra.tasks.ranks import HeldOut, best_rank, scan_ranks
 
 LOCAL = Settings(method="varpro", starts=2)
 
@@ -33,3 +34,44 @@ def test_a_rank_that_can_spare_no_cell_has_no_held_out_error():
     trials = scan_ranks(problem, [1, 2], LOCAL)
     assert [trial.held_out is None for trial in trials] == [False, True]
     assert best_rank(trials) is None
+
+
+def test_arrays_with_cells_missing_give_the_planted_rank():
+    found = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        A = rng.normal(size=(30, 2)) @ rng.normal(size=(2, 10)) + 0.3 * rng.normal(size=(30, 10))
+        A[rng.random(A.shape) < 0.3] = np.nan
+        found.append(best_rank(scan_ranks(A, [1, 2, 3], sigma=0.3, method="varpro", starts=1)))
+    assert found.count(2) >= 9
+
+
+def test_an_exact_table_gets_its_own_rank():
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(20, 2)) @ rng.normal(size=(2, 12))
+    assert best_rank(scan_ranks(A, [1, 2, 3], LOCAL)) == 2
+
+
+def test_a_few_wild_cells_do_not_decide_the_robust_error():
+    errors = np.random.default_rng(0).normal(size=2000)
+    assert HeldOut.of(errors, 0).robust == pytest.approx(HeldOut.of(errors, 0).rms, rel=1e-3)
+    errors[:5] = 1e6
+    assert HeldOut.of(errors, 0).robust < 1.1 and HeldOut.of(errors, 0).rms > 1e4
+
+
+def test_the_bound_rules_out_a_rank_that_is_too_low():
+    low, right = scan_ranks(planted(), [1, 2], eps=0.5)
+    assert 10 < low.least_chi_square <= low.result.reduced_chi_square
+    assert right.result.degrees_of_freedom == 38 * 13 and right.least_chi_square < 1.1
+    assert right.result.reduced_chi_square == pytest.approx(1, abs=0.15)
+
+
+def test_the_model_reaches_every_trial_and_a_bound_with_a_penalty_is_no_chi_square():
+    (trial,) = scan_ranks(planted(), [2], LOCAL, ridge=1, offsets="rows", center=True)
+    assert str(trial.result.objective) == "row and column offsets, ridge 1.0" and trial.least_chi_square is None
+
+
+@pytest.mark.parametrize("ranks", [3, [0, 1], [1.5], [None]])
+def test_bad_ranks_are_refused(ranks):
+    with pytest.raises(InputError, match="rank"):
+        scan_ranks(np.eye(3), ranks)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from wlra.analysis.basis import canonical
-from wlra.analysis.lines import residuals
 from wlra.analysis.ties import NOTE, has_tie
 from wlra.check.fit import Price
 from wlra.model.factors import Factors
@@ -22,15 +21,10 @@ def closed(
         tidy = canonical(problem, fit)
     except np.linalg.LinAlgError:  # The factors overflow in the units of the weights.
         return fit, price(fit), [KEPT_BASIS]
-    priced, slack = price(tidy), 1 + min(eps / 1000, 1e-8)
+    priced = price(tidy)
     if priced.exact_fit:
         return tidy, priced, []
-    # Pricing is slow, so the first factors are priced only where plain doubles cannot settle the matter.
-    penalty = (
-        problem.objective.ridge * (np.square(fit.U).sum() + np.square(fit.V).sum()) if problem.objective.ridge else 0
-    )
-    if not (priced.rounding < 1e-7 and priced.at_most <= slack * (np.square(residuals(problem, fit)).sum() + penalty)):
-        before = price(fit)
-        if before.exact_fit or not priced.at_most <= slack * before.at_most:
-            return fit, before, [KEPT_BASIS]
+    before = price(fit)
+    if before.exact_fit or not priced.at_most <= (1 + min(eps / 1000, 1e-8)) * before.at_most:
+        return fit, before, [KEPT_BASIS]
     return tidy, priced, [NOTE] * has_tie(problem, tidy)

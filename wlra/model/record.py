@@ -157,11 +157,3 @@ class Record:
             f"Result({self.status}, cost={self.cost:.9g}, lower_bound={self.lower_bound:.9g}, gap={self.gap:.2g}, "
             f"method={self.method}, {len(self.U)} x {self.V.shape[1]} at rank {len(self.V)})"
         )
-
-
-def _init(self: Record, *, cells: Cells | None = None, __init: Any = Record.__init__, **fields: Any) -> None:
-    """Until files/results.py passes `findings`."""
-    __init(self, **fields, **({"findings": Findings(cells)} if cells else {}))
-
-
-Record.__init__ = _init  # type: ignore[method-assign,assignment]

@@ -1,44 +1,48 @@
 """Weighted PCA as a scikit-learn transformer."""
 
+import warnings
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from wlra.api import solve
 from wlra.errors import InputError
 from wlra.model.arrays import Floats
-from wlra.model.inputs import as_problem
-from wlra.model.problem import Problem
-from wlra.model.settings import Settings
-from wlra.tasks.ranks import solve_centered
+from wlra.model.objective import Objective
+from wlra.model.record import Status
 
 try:
     from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+    from sklearn.exceptions import ConvergenceWarning
     from sklearn.utils.validation import check_array, check_is_fitted, check_random_state, validate_data
 except ImportError as error:
     raise ImportError(
         "WeightedPCA needs the extra wlra[sklearn]; install it with: pip install 'scikit-learn>=1.6'"
     ) from error
 
-_CELLS_AT_ONCE = 1_000_000
-
 
 class WeightedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Minimise sum (W * (X - mean_ - scores @ components_))**2, with a proved lower bound.
 
     NaN in X is missing. `fit`, `transform` and `fit_transform` take one of `weights` (W, which plays the part of
-    1/sigma), `sigma` or `inverse_variance`, of X's shape. With `center`, `mean_` holds the weighted column means,
-    and the proof is for X - mean_.
+    1/sigma), `sigma` or `inverse_variance`. `offsets`, `ridge` and `nonnegative` are those of `wlra.solve`, and
+    `center` adds column offsets, `mean_`, which are fitted together with the components.
 
-    Fitted attributes: `components_` (orthonormal rows, ordered by `singular_values_`, each with its largest entry
-    positive), `mean_`, `cost_`, `lower_bound_`, `gap_`, `status_`, and `result_`, which holds the certificate.
+    Fitted attributes: `components_` (orthonormal rows once multiplied by `column_weights_`, each with its largest
+    entry positive), `singular_values_`, `explained_variance_`, `explained_variance_ratio_`, `mean_`, `cost_`,
+    `lower_bound_`, `gap_`, `status_`, and `result_`, which holds the certificate and the standard errors.
     """
 
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: int | None = 2,
         *,
         center: bool = True,
+        offsets: str | None = None,
+        ridge: float = 0.0,
+        nonnegative: bool = False,
         eps: float = 1e-4,
         time_limit: float = 60.0,
         method: str = "auto",
@@ -46,6 +50,9 @@ class WeightedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     ) -> None:
         self.n_components = n_components
         self.center = center
+        self.offsets = offsets
+        self.ridge = ridge
+        self.nonnegative = nonnegative
         self.eps = eps
         self.time_limit = time_limit
         self.method = method
@@ -55,34 +62,52 @@ class WeightedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self, X: Any, y: Any = None, *, weights: Any = None, sigma: Any = None, inverse_variance: Any = None
     ) -> "WeightedPCA":
         X = self._validated(X, reset=True)
-        problem = as_problem(X, rank=self.n_components, weights=weights, sigma=sigma, inverse_variance=inverse_variance)
-        m, n = problem.shape
-        if problem.rank > min(m, n):
-            raise InputError(f"n_components={problem.rank} must not exceed n_samples={m} or n_features={n}")
+        m, n = X.shape
+        if isinstance(self.n_components, Integral) and self.n_components > min(m, n):
+            raise InputError(f"n_components={self.n_components} must not exceed n_samples={m} or n_features={n}")
         seed = self.random_state
         seed = int(seed) if isinstance(seed, Integral) else int(check_random_state(seed).randint(2**31 - 1))
-        settings = Settings(eps=self.eps, time_limit=self.time_limit, method=self.method, seed=seed)
-        result = solve_centered(problem, settings, self.center)
-
-        self.mean_ = result.column_offsets
-        basis = np.linalg.qr(result.V.T).Q.T
-        _, self.singular_values_, turn = np.linalg.svd(_scores(problem, self.mean_, basis), full_matrices=False)
-        components = turn @ basis
-        largest = np.take_along_axis(components, np.abs(components).argmax(axis=1, keepdims=True), axis=1)
-        self.components_ = components * np.sign(largest)
-        self.n_components_ = self._n_features_out = problem.rank
+        result = solve(
+            X,
+            weights,
+            sigma=sigma,
+            inverse_variance=inverse_variance,
+            rank=self.n_components,
+            **vars(Objective(self.offsets, self.ridge, self.nonnegative).centered(self.center)),
+            eps=self.eps,
+            time_limit=self.time_limit,
+            method=self.method,
+            seed=seed,
+        )
+        if result.status is Status.INTERRUPTED:
+            raise KeyboardInterrupt
+        columns, shares = result.findings.columns, result.findings.shares
+        assert columns and shares
+        self.components_, self.mean_, self.column_weights_ = result.V, result.column_offsets, columns.weights
+        self.explained_variance_ratio_, self.singular_values_ = shares
+        self.explained_variance_ = self.singular_values_**2 / max(m - 1, 1)
+        self.n_components_ = self._n_features_out = len(result.V)
         self.result_, self.status_ = result, result.status
         self.cost_, self.lower_bound_, self.gap_ = result.cost, result.lower_bound, result.gap
+        if result.status not in (Status.OPTIMAL, Status.EXACT_FIT):
+            advice = "raise time_limit or eps" if result.status is Status.TIME_LIMIT else "see result_.notes"
+            message = (
+                f"WeightedPCA did not prove its fit optimal ({result.status}): the cost is {result.cost:.6g}, "
+                f"and the proved lower bound {result.lower_bound:.6g}; {advice}"
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
     def transform(self, X: Any, *, weights: Any = None, sigma: Any = None, inverse_variance: Any = None) -> Floats:
-        """Each row's weighted least-squares scores; the shortest ones, where its observed cells leave a choice."""
+        """Each row's best scores under the model; the shortest ones, where its observed cells leave a choice.
+
+        With no weights given, each column has its typical weight from the fit.
+        """
         check_is_fitted(self)
         X = self._validated(X, reset=False)
-        if np.isnan(np.asarray(X, dtype=float)).all():
-            return np.zeros((len(X), self.n_components_))
-        problem = as_problem(X, rank=1, weights=weights, sigma=sigma, inverse_variance=inverse_variance)
-        return _scores(problem, self.mean_, self.components_)
+        # scikit-learn has checked the names, and goes by position where they are not text.
+        result = replace(self.result_, column_labels=None)
+        return result.transform(X, weights, sigma=sigma, inverse_variance=inverse_variance)
 
     def fit_transform(
         self, X: Any, y: Any = None, *, weights: Any = None, sigma: Any = None, inverse_variance: Any = None
@@ -106,12 +131,3 @@ class WeightedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-
-def _scores(problem: Problem, means: Floats, basis: Floats) -> Floats:
-    step = max(1, _CELLS_AT_ONCE // basis.size)
-    scores = []
-    for start in range(0, problem.shape[0], step):
-        A, W = problem.A[start : start + step], problem.W[start : start + step]
-        scores.append(np.einsum("ikj,ij->ik", np.linalg.pinv(W[:, :, None] * basis.T), W * (A - means)))
-    return np.concatenate(scores)

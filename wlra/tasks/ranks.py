@@ -1,14 +1,17 @@
 """Choosing the rank: solve at each, and measure how well each predicts cells that it has not seen."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
+from wlra.analysis.lines import residuals
+from wlra.errors import InputError
 from wlra.model.arrays import Floats, Mask
-from wlra.model.centering import centered, with_means
-from wlra.model.certificate import Certificate
+from wlra.model.inputs import as_problem
+from wlra.model.objective import Objective
 from wlra.model.problem import Problem
 from wlra.model.record import Progress, Status
 from wlra.model.settings import Settings
@@ -68,31 +71,43 @@ class RankTrial:
 
 
 def scan_ranks(
-    problem: Problem,
+    A: Any,
     ranks: Iterable[int],
     settings: Settings | None = None,
     *,
+    weights: Any = None,
+    sigma: Any = None,
+    inverse_variance: Any = None,
     center: bool = False,
     on_progress: OnProgress = None,
+    **options: Any,
 ) -> list[RankTrial]:
-    """Solve at each rank, whatever `problem.rank` is. Ctrl-C ends the scan with the trials so far.
+    """Solve at each rank. Ctrl-C ends the scan with the trials so far.
 
-    The time limit holds for each solve, and again for each rank's held-out fits together.
+    A and the keywords are those of `wlra.solve`; `center` adds column offsets. A may also be a Problem, which brings
+    its weights and objective. The time limit holds for each solve, and again for each rank's held-out fits together.
     """
-    settings, ranks = settings or Settings(), sorted(ranks)
-    folds, highest = _common_folds(problem, ranks, settings.seed)
-    rounding = _ROUNDING * float(np.median(np.abs(problem.weights * problem.values)))
+    if not isinstance(A, Problem):
+        A = as_problem(A, rank=1, weights=weights, sigma=sigma, inverse_variance=inverse_variance)
+    elif not (weights is None and sigma is None and inverse_variance is None):
+        raise InputError("a Problem holds its weights already")
+    objective, settings = _chosen(A.objective, settings or Settings(), options)
+    if not isinstance(ranks, Iterable):
+        raise InputError(f"give the ranks as a list or a range, such as range(1, 5), not {ranks!r}")
+    posed = {problem.rank: problem for problem in (A.posed(rank, objective.centered(center)) for rank in ranks)}
+    problems = [posed[rank] for rank in sorted(posed)]
+    folds, highest = _common_folds(problems, settings.seed)
+    rounding = _ROUNDING * float(np.abs(A.weights * A.values).mean())
     trials: list[RankTrial] = []
     try:
-        for rank in ranks:
-            ranked = replace(problem, rank=rank)
-            result = solve_centered(ranked, settings, center, on_progress)
-            trials.append(RankTrial(rank, result, None))
+        for problem in problems:
+            result = Result.of(solve_problem(problem, settings, on_progress))
+            trials.append(RankTrial(problem.rank, result, None))
             if result.status is Status.INTERRUPTED:
                 break
-            if rank <= highest:
-                errors = np.concatenate(list(_held_out_errors(ranked, folds, settings, center)))
-                trials[-1] = RankTrial(rank, result, HeldOut.of(errors, rounding))
+            if problem.rank <= highest:
+                errors = np.concatenate([_held_out_errors(problem, held, settings) for held in folds])
+                trials[-1] = RankTrial(problem.rank, result, HeldOut.of(errors, rounding))
     except KeyboardInterrupt:
         if not trials:
             raise
@@ -111,54 +126,50 @@ def best_rank(trials: Iterable[RankTrial]) -> int | None:
     return min(rank for rank, held in scored.items() if held.robust <= best.robust + best.standard_error)
 
 
-def solve_centered(
-    problem: Problem,
-    settings: Settings,
-    center: bool,
-    on_progress: OnProgress = None,
-    resume: Certificate | None = None,
-) -> Result:
-    if not center:
-        return Result.of(solve_problem(problem, settings, on_progress, resume))
-    shifted, means = centered(problem)
-    return Result.of(with_means(solve_problem(shifted, settings, on_progress, resume), means))
+def _chosen(objective: Objective, settings: Settings | Any, options: dict[str, Any]) -> tuple[Objective, Settings]:
+    if not isinstance(settings, Settings):
+        raise InputError("give the weights by name: weights=, sigma= or inverse_variance=")
+    model = {field.name: options.pop(field.name) for field in fields(Objective) if field.name in options}
+    for name in ("rank", "start", "resume"):
+        if options.pop(name, None) is not None:
+            raise InputError(f"{name} is for one rank, so a scan does not take it")
+    if unknown := options.keys() - {field.name for field in fields(Settings)}:
+        raise TypeError(f"scan_ranks() got an unexpected keyword argument {min(unknown)!r}")
+    return replace(objective, **model), replace(settings, **options)
 
 
-def _common_folds(problem: Problem, ranks: list[int], seed: int) -> tuple[list[Mask], int]:
+def _common_folds(problems: list[Problem], seed: int) -> tuple[list[Mask], int]:
     """Folds that serve every rank up to the one returned, so that all are scored on the same cells."""
-    fold_of = np.random.default_rng(seed).permutation(len(problem.values)) % FOLDS
-    for rank in reversed(ranks):
-        folds = [_spared(problem, fold_of == fold, rank) for fold in range(FOLDS)]
+    for problem in reversed(problems):
+        fold_of = np.random.default_rng(seed).permutation(len(problem.values)) % FOLDS
+        folds = [_spared(problem, fold_of == fold) for fold in range(FOLDS)]
         if sum(fold.sum() for fold in folds) >= max(_FEWEST_CELLS, len(fold_of) / 20):
-            return [fold for fold in folds if fold.any()], rank
+            return [fold for fold in folds if fold.any()], problem.rank
     return [], 0
 
 
-def _spared(problem: Problem, held: Mask, rank: int) -> Mask:
-    """The held cells whose row and column keep `rank` others. No fit could predict the rest."""
+def _spared(problem: Problem, held: Mask) -> Mask:
+    """The held cells whose row and column keep a cell for each unknown. No fit could predict the rest."""
+    objective, k = problem.objective, problem.rank
+    needed = (1, 1) if objective.ridge else (k + objective.has_row_offsets, k + objective.has_column_offsets)
     row_counts = np.bincount(problem.rows[~held], minlength=problem.shape[0])
     column_counts = np.bincount(problem.columns[~held], minlength=problem.shape[1])
-    return held & (row_counts[problem.rows] >= rank) & (column_counts[problem.columns] >= rank)
+    return held & (row_counts[problem.rows] >= needed[0]) & (column_counts[problem.columns] >= needed[1])
 
 
-def _held_out_errors(problem: Problem, folds: list[Mask], settings: Settings, center: bool) -> Iterator[Floats]:
-    local = Settings(
-        method="varpro", seed=settings.seed, starts=settings.starts, time_limit=settings.time_limit / FOLDS
-    )
-    for held in folds:
-        rows, columns = problem.rows[~held], problem.columns[~held]
-        values, given = problem.values[~held], problem.given[~held]
-        training = replace(problem, rows=rows, columns=columns, values=values, given=given)
-        # The means come from the training cells alone, or the held cells would leak into their own prediction.
-        result = solve_centered(training, local, center)
-        if result.status is Status.INTERRUPTED:
-            raise KeyboardInterrupt
-        rows, columns = problem.rows[held], problem.columns[held]
-        predicted = np.einsum("ek,ke->e", result.U[rows], result.V[:, columns])
-        if problem.fits_dense:
-            # Where the fit would leave the cell empty, its column's mean stands in.
-            means = result.findings.columns.means
-            predicted = np.where(result.cells.undetermined_mask()[rows, columns], means[columns], predicted)
-        if center:
-            predicted += np.array(result.details["column_means"])[columns]
-        yield problem.weights[held] * (problem.values[held] - predicted)
+def _held_out_errors(problem: Problem, held: Mask, settings: Settings) -> Floats:
+    def only(cells: Mask) -> Problem:
+        kept = {name: getattr(problem, name)[cells] for name in ("rows", "columns", "values", "given")}
+        return replace(problem, **kept)
+
+    seconds = settings.time_limit / FOLDS
+    local = Settings(method="varpro", seed=settings.seed, starts=settings.starts, time_limit=seconds)
+    result, test = solve_problem(only(~held), local), only(held)
+    if result.status is Status.INTERRUPTED:
+        raise KeyboardInterrupt
+    errors = residuals(test, result.factors)
+    if problem.fits_dense and (columns := result.findings.columns):
+        # Where the fit would leave the cell empty, its column's mean stands in.
+        empty = result.cells.undetermined_mask()[test.rows, test.columns]
+        errors[empty] = (test.weights * (test.values - columns.means[test.columns]))[empty]
+    return errors
