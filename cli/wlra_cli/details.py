@@ -10,7 +10,7 @@ Fields = list[tuple[str, object]]
 _MOST_LINES = 20
 _MOST_STEPS = 60
 _MOST_ENTRIES = 8
-_MOST_CHARACTERS = 400
+_MOST_CHARACTERS = 2000
 
 
 def detail_fields(details: dict[str, Any]) -> Fields:

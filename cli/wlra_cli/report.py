@@ -49,7 +49,7 @@ def spelled_gap(gap: float) -> str:
 
 def print_result(instance: "Loaded", result: "Result") -> None:
     problem = instance.problem
-    rank = f"{len(result.V)}, found by the fit" if problem.rank_is_free else problem.rank
+    rank = f"{result.V.any(axis=1).sum()}, found by the fit" if problem.rank_is_free else problem.rank
     fields = [*instance_fields(instance), ("rank", rank)]
     fields += [("method", f"{result.method}: {result.reason}")]
     fields += bound_fields(result.cost, result.lower_bound, result.gap)
