@@ -46,7 +46,8 @@ def csv_text(
         corner = [] if row_labels is None else ["id" if all(map(_is_number, row_labels)) else ""]
         lines.append(csv_line([*corner, *column_labels]))
     for index, row in enumerate(values):
-        lines.append(csv_line(row.tolist() if row_labels is None else [row_labels[index], *row.tolist()]))
+        label = "" if row_labels is None else _csv_cell(row_labels[index]) + ","
+        lines.append((label + ",".join(map(repr, row.tolist())).replace("nan", "") or '""') + "\n")
     return "".join(lines)
 
 
