@@ -61,10 +61,18 @@ def layout_options(function: Function) -> Function:
     return function
 
 
+def data_options(function: Function) -> Function:
+    """Add the weight and layout options, for a command whose model is settled."""
+    function = layout_options(function)
+    for option in reversed(_WEIGHT_OPTIONS):
+        function = option(function)
+    return function
+
+
 def instance_options(function: Function) -> Function:
     """Add the weight, model and layout options, but not FILE or --rank. The command takes them as **options."""
-    function = layout_options(function)
-    for option in reversed(_WEIGHT_OPTIONS + _MODEL_OPTIONS):
+    function = data_options(function)
+    for option in reversed(_MODEL_OPTIONS):
         function = option(function)
     return function
 

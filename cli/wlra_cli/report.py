@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wlra_cli.details import Fields, detail_fields
-from wlra_cli.output import print_fields, rounded_down, rounded_up, table_text
+from wlra_cli.output import print_fields, rounded_down, rounded_up, say, table_text
 
 if TYPE_CHECKING:
     from wlra.files.instance import Loaded
@@ -113,22 +113,32 @@ def _cell_fields(problem: "Problem", result: "Result") -> Iterator[tuple[str, st
 def print_trials(instance: "Loaded", trials: list["RankTrial"]) -> None:
     from wlra.tasks.ranks import FOLDS, best_rank
 
+    def line(trial: "RankTrial") -> list[object]:
+        result = trial.result
+        numbers = [result.reduced_chi_square, *(getattr(trial.held_out, name, math.nan) for name in _HELD_OUT)]
+        return [
+            trial.rank,
+            *(value for _, value in bound_fields(result.cost, result.lower_bound, result.gap)),
+            result.status,
+            f"{result.degrees_of_freedom:,.0f}",
+            *("-" if math.isnan(number) else f"{number:.4g}" for number in numbers),
+        ]
+
     print_fields(instance_fields(instance))
-    headings, lines = ["rank", "cost", "lower bound", "gap", "status", "held-out rms", "held-out median"], []
-    for trial in trials:
-        result, held = trial.result, trial.held_out
-        errors = [f"{held.rms:.4g}", f"{held.median:.4g}"] if held else ["-", "-"]
-        bounds = [str(value) for _, value in bound_fields(result.cost, result.lower_bound, result.gap)]
-        lines.append([str(trial.rank), *bounds, result.status, *errors])
-    click.echo("\n" + table_text(headings, lines))
+    headings = ["rank", "cost", "lower bound", "gap", "status", "dof", "chi2/dof" if instance.weighted else "variance"]
+    click.echo("\n" + table_text([*headings, *(f"held-out {name}" for name in _HELD_OUT)], map(line, trials)))
     if held := trials[0].held_out:
-        click.echo(
-            f"Held-out errors are weighted, on {held.cells:,} cells left out in {FOLDS} folds. They are estimates."
-        )
+        say(f"Held-out errors are weighted, on {held.cells:,} cells left out in {FOLDS} folds. They are estimates.")
     if any(trial.held_out is None for trial in trials):
-        click.echo("A dash means that too few cells could be left out at that rank, or that the run was stopped.")
+        say("A dash means that too few cells could be left out at that rank, or that the run was stopped.")
+    for trial in [trial for trial in trials if instance.weighted and (trial.least_chi_square or 0) > 1][-1:]:
+        least = rounded_down(trial.least_chi_square or 0, 4)
+        freedom = f"on {trial.result.degrees_of_freedom:,.0f} degrees of freedom, the bound allows none below {least}"
+        say(f"No model of rank {trial.rank} reaches a reduced chi-square of 1: {freedom}.")
     if best := best_rank(trials):
-        click.echo(f"Rank {best} has the least held-out rms.")
+        say(f"Rank {best} is the lowest whose robust held-out error is within one standard error of the least.")
+        if best == max(trial.rank for trial in trials if trial.held_out):
+            say("It is also the highest that was scored, so a higher rank may predict better.")
 
 
 def trial_fields(trials: list["RankTrial"]) -> dict[str, Any]:
@@ -136,7 +146,8 @@ def trial_fields(trials: list["RankTrial"]) -> dict[str, Any]:
     from wlra.tasks.ranks import best_rank
 
     def held_out(trial: "RankTrial") -> dict[str, Any]:
-        return {f"held_out_{name}": getattr(trial.held_out, name, None) for name in ("rms", "median", "cells")}
+        errors = {f"held_out_{name}": getattr(trial.held_out, name, None) for name in (*_HELD_OUT, "cells")}
+        return errors | {"least_chi_square": trial.least_chi_square}
 
     ranks = [result_fields(trial.result) | held_out(trial) for trial in trials]
-    return {"format": "wlra-ranks", "version": 1, "best_rank": best_rank(trials), "ranks": ranks}
+    return {"format": "wlra-ranks", "version": 2, "best_rank": best_rank(trials), "ranks": ranks}

@@ -206,7 +206,17 @@ def test_a_range_of_ranks_gives_a_table_a_plot_and_a_certificate_each():
     assert "418.5012" in done.stdout and "161.6489" in done.stdout and "held-out rms" in done.stdout
     assert Path("scan/ranks.png").read_bytes().startswith(b"\x89PNG")
     assert [each["rank"] for each in json.loads(Path("scan/ranks.json").read_text())["ranks"]] == [1, 2]
+    assert "scan/rank-2/certificate.json" in Path("scan/rank-2/methods.txt").read_text()
     assert answer("verify", *AIR, "scan/rank-1")["rank"] == 1
+
+
+def test_only_a_proved_bound_rules_a_rank_out():
+    # The least cost at rank 1 is 0.19 / sigma^2, on 2 degrees of freedom.
+    np.savetxt("tight.txt", 100 * np.loadtxt("w.csv", delimiter=","))
+    claim = "rank 1 reaches a reduced chi-square of 1: on 2 degrees of freedom, the bound allows none below 956.8"
+    assert claim in run("solve a.csv --weights tight.txt -k 1..2").stdout
+    for options in ("--weights tight.txt --method als", "--weights w.csv", ""):
+        assert "No model" not in run(f"solve a.csv -k 1..2 {options}").stdout
 
 
 def test_labels_stay_text_in_files_plots_and_the_terminal():

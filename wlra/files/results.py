@@ -228,10 +228,12 @@ def _check_consistent(fields: dict[str, Any], result: Record) -> None:
 
 def _supports_status(result: Record) -> bool:
     if result.status is Status.OPTIMAL:
-        return result.lower_bound > 0 and result.gap <= result.eps + 1e-15 * (1 + result.eps)
+        return result.gap <= result.eps + 1e-15 * (1 + result.eps)
     if result.status is Status.EXACT_FIT:
         # The weights are not stored, so only a proved misfit, well above rounding, can refute this.
-        return result.lower_bound <= 1e-14 * np.sum((result.U.T @ result.U) * (result.V @ result.V.T))
+        size = np.linalg.norm(result.U, axis=0) @ np.linalg.norm(result.V, axis=1) if result.lower_bound else 0.0
+        size += np.abs(result.row_offsets).sum() + np.abs(result.column_offsets).sum()
+        return math.sqrt(result.lower_bound) <= 1e-7 * size
     return not result.lower_bound or (1 + result.gap) * (1 + _COST_BLUR) > 1 + result.eps
 
 

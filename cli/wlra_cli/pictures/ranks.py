@@ -15,18 +15,18 @@ def ranks_figure(trials: list[RankTrial], weighted: bool) -> Figure:
     costs, misfits, errors = figure.subplots(1, 3, sharex=True)
     _fit_and_bound(costs, ranks, [each.cost for each in results], [each.lower_bound for each in results])
     costs.set_title("(a) Cost")
-    least = [each.lower_bound / (each.degrees_of_freedom or np.inf) for each in results]
+    least = [trial.least_chi_square or 0 for trial in trials]
     _fit_and_bound(misfits, ranks, [each.reduced_chi_square for each in results], least)
     misfits.set_title("(b) Reduced chi-square" if weighted else "(b) Residual variance")
     if weighted:
         misfits.axhline(1, color=GREY, linestyle=":", linewidth=0.8)
-    for name, style, colour in (("rms", "o-", BLUE), ("median", "s--", GREY)):
+    for name, style, colour in (("robust", "o-", BLUE), ("median", "s--", GREY)):
         values = [getattr(trial.held_out, name, np.nan) for trial in trials]
         errors.plot(ranks, values, style, color=colour, label=name.replace("robust", "robust rms"), markersize=3)
     for trial in trials:
         if trial.held_out and trial.rank == best_rank(trials):
             ring = {"color": RED, "fillstyle": "none", "markersize": 9, "label": f"suggested: rank {trial.rank}"}
-            errors.plot(trial.rank, trial.held_out.rms, "o", **ring)
+            errors.plot(trial.rank, trial.held_out.robust, "o", **ring)
     errors.set_title("(c) Weighted held-out error")
     for axes in (costs, misfits, errors):
         axes.set(xlabel="rank", xlim=(ranks[0] - 0.4, ranks[-1] + 0.4))
@@ -35,7 +35,7 @@ def ranks_figure(trials: list[RankTrial], weighted: bool) -> Figure:
         if 0 < 30 * low < high:
             axes.set_yscale("log")
         else:
-            axes.set_ylim(bottom=0)
+            axes.set_ylim(0, 1.1 * high if high > 0 else 1)
         axes.legend()
     return figure
 

@@ -33,6 +33,8 @@ STYLE = {
 }
 _MOST_POINTS = 20_000
 _LETTERS_ACROSS = 95
+# Where a name may stand: points away, and eighths of a turn from outwards.
+_PLACES = [(reach, turn) for turns in ((0, 1, -1, 2, -2), (3, -3, 4)) for reach in (3, 11, 20) for turn in turns]
 
 
 def new_figure(height: float, width: float = WIDTH) -> Figure:
@@ -77,7 +79,7 @@ def name_points(axes: Any, names: Sequence[str], points: np.ndarray, taken: list
     """Put each name at the first free place around its point, outwards first; or leave it out."""
     axes.figure.draw_without_rendering()
     for name, (x, y) in zip(names, points, strict=True):
-        for reach, turn in ((reach, turn) for reach in (3, 11, 20) for turn in (0, 1, -1, 2, -2, 3, -3, 4)):
+        for reach, turn in _PLACES:
             angle = np.arctan2(y, x) + turn * np.pi / 4
             across, up = np.cos(angle), np.sin(angle)
             text = axes.annotate(

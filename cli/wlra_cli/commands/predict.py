@@ -1,0 +1,90 @@
+"""`wlra predict`: place new rows in a saved fit."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from wlra.files.placing import write_folder
+from wlra_cli.options import FILE, data_options, load_instance
+from wlra_cli.output import check_writable, force_option, json_option, print_fields, print_json, say, table_text
+
+if TYPE_CHECKING:
+    from wlra.analysis.projection import Prediction
+
+_FILES = ("predicted.csv", "scores.csv", "predicted_errors.csv")
+_MOST_ROWS, _MOST_COLUMNS = 10, 8
+
+
+@click.command(short_help="Score new rows, and fill their cells, from a saved fit.")
+@click.argument("folder", metavar="RESULT", type=click.Path(path_type=Path))
+@click.argument("file", metavar="NEW_ROWS", type=FILE)
+@json_option
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help=f"Write {', '.join(_FILES)}; or, to a name ending in .csv, the first alone.",
+)
+@force_option
+@data_options
+def command(folder: Path, file: Path, as_json: bool, out: Path | None, force: bool, **options: Any) -> None:
+    """Find the scores of NEW_ROWS in the fit that `wlra solve --out RESULT` saved, and predict all their cells.
+
+    Columns are matched by name. Without weights, each column has its typical weight from the fit.
+    """
+    import numpy as np
+
+    from wlra.analysis.projection import project
+    from wlra.files.results import load_result
+    from wlra.files.tables import naming
+
+    place, names = (out.parent, (out.name,)) if out and out.suffix.lower() == ".csv" else (out, _FILES)
+    check_writable([place / name for name in names if place], force)
+    result, new = load_result(folder), load_instance(file, 1, **options)
+    with naming(file):
+        found = project(result, new.problem, new.weighted)
+    empty = int(np.isnan(found.fitted).sum())
+    if place:
+        files = dict(zip(names, _tables(found, result.objective.has_row_offsets), strict=False))
+        write_folder(place, files, force, lambda: [name for name in names if (place / name).exists()])
+    if as_json:
+        print_json({"format": "wlra-prediction", "version": 1, **vars(found), "empty": empty, "read": new.notes})
+        return
+    m, n = found.fitted.shape
+    print_fields(
+        [
+            *(("read", note) for note in new.notes),
+            ("fit", f"{folder}: rank {len(result.V)}, {result.status}"),
+            ("new rows", f"{m:,} x {n:,}, {len(new.problem.values):,} cells observed"),
+            ("weights", "as given" if new.weighted else "each column's typical weight in the fit"),
+            *[("left empty", f"{empty:,} cell{'s' * (empty > 1)} that the data do not fix, or barely do")]
+            * bool(empty),
+        ]
+    )
+    click.echo("\n" + _preview(found))
+    say(f"Wrote {out}" if out else "Add --out or --json for every cell, with the scores and standard errors.")
+
+
+def _tables(found: "Prediction", has_row_offsets: bool) -> list[str]:
+    """In the order of `_FILES`."""
+    import numpy as np
+
+    from wlra.files.writing import csv_text
+
+    rows, columns = found.row_labels, found.column_labels
+    names = [f"component_{at + 1}" for at in range(found.scores.shape[1])] + ["row_offset"] * has_row_offsets
+    scores = np.c_[found.scores, found.row_offsets][:, : len(names)]
+    errors = [] if found.standard_errors is None else [csv_text(found.standard_errors, rows, columns)]
+    return [csv_text(found.fitted, rows, columns), csv_text(scores, rows, names), *errors]
+
+
+def _preview(found: "Prediction") -> str:
+    m, n = found.fitted.shape
+    rows, columns = found.row_labels or range(1, m + 1), found.column_labels or range(1, n + 1)
+    more = ["..."] * (n > _MOST_COLUMNS)
+    lines = [
+        [name, *(f"{value:.6g}".replace("nan", "-") for value in values[:_MOST_COLUMNS]), *more]
+        for name, values in zip(rows, found.fitted[:_MOST_ROWS], strict=False)
+    ]
+    return table_text(["row", *map(str, columns[:_MOST_COLUMNS]), *more], lines + [["..."]] * (m > _MOST_ROWS), [0])
