@@ -90,6 +90,8 @@ def test_a_file_saved_on_windows_and_an_irrational_witness(folder):
         ("decide absent.smt2", "No such file"),
         ("decide bad.smt2 --time-limit nan", "positive"),
         ("system a.csv --rank 1 --cost inf", "finite"),
+        ("system a.csv --rank 1 --cost 1 --ridge 2", "plain problem only"),
+        ("system a.csv --rank 1 --cost 1 --center", "plain problem only"),
         ("system a.csv --rank 1 --cost 1 --sketch-size 3", "--builder sketch"),
         ("system blocks.npz --builder sketch --cost 1 --sketch-size 0", "at least 1"),
     ],

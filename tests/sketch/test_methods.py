@@ -108,7 +108,7 @@ def test_weights_of_rank_two_are_decided_over_the_guesses(verifier, n):
 @pytest.mark.parametrize(
     ("family", "verifier", "size", "advice"),
     [
-        ("blocks", "algebraic", 5, "20 unknowns.*use a sketch size of 1"),
+        ("blocks", "algebraic", 5, "size 5.*use a sketch size of 1"),
         ("columns", "algebraic", None, "use the numeric verifier"),
         ("low rank", "numeric", None, "; leave the verifier out"),
     ],
@@ -116,6 +116,14 @@ def test_weights_of_rank_two_are_decided_over_the_guesses(verifier, n):
 def test_a_system_past_the_verifier_is_refused_with_a_way_on(family, verifier, size, advice):
     with pytest.raises(MethodRefused, match=advice):
         through(structured(family, 40, 40), verifier, sketch_size=size)
+
+
+def test_a_compression_that_would_outlast_the_limit_is_skipped_or_cut_down(monkeypatch):
+    monkeypatch.setattr(method, "_SECONDS_A_CELL", 0.04 / 900)
+    problem = structured("blocks", 30, 30)
+    whole, cut = (method.propose(problem, Settings(sketch_size=t), Clock(0), solve_problem) for t in (15, 14))
+    assert whole.details["sketched_shape"] == (30, 30) and "verifier_lower_bound" in whole.details
+    assert cut.details["sketch_size"] == 7 and "from size 14" in cut.notes[0]
 
 
 def test_the_caller_chooses_the_confidence_and_the_verifier():

@@ -73,6 +73,11 @@ class Structure:
             m = sum(min(t, n, len(members)) for members in self.row_classes)
         return m, n
 
+    def is_lossless(self, t: int) -> bool:
+        """Whether a sketch of this size is sure to leave nothing out."""
+        sides = self.row_classes * (self.case is not Case.COLUMNS) + self.column_classes * (self.case is not Case.ROWS)
+        return t >= min(*self.shape, max(map(len, sides)))
+
     def unknowns(self, k: int, t: int) -> int:
         """The unknowns of the sketched system. They do not grow with the table once each class has t members."""
         m, n = self.sketched_shape(t)

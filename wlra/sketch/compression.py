@@ -40,6 +40,10 @@ class Compressed:
     sketches: dict[str, Floats]
     """Those that left something out: S shortens the columns, and then T the rows."""
 
+    @classmethod
+    def whole(cls, problem: Problem) -> "Compressed":
+        return cls(problem, 0.0, lambda U, V: (U, V), {})
+
 
 def compress(problem: Problem, structure: Structure, t: int, kind: str, rng: np.random.Generator) -> Compressed:
     def instance(A: Floats, W: Floats) -> Problem:

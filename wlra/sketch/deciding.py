@@ -44,11 +44,13 @@ def decidable_builder(problem: Problem, verifier: str, quartic: bool = True) -> 
     return "eliminated" if len(denominators) <= MAX_DENOMINATORS[verifier][core.dimension] else None
 
 
-def decide_cost(problem: Problem, formulation: Formulation, verifier: str, eps: float, clock: Clock) -> Outcome:
+def decide_cost(
+    problem: Problem, formulation: Formulation, verifier: str, eps: float, clock: Clock, floor: Fraction = _FLOOR
+) -> Outcome:
     """Search through a verifier of polysys, and leave some time for what follows."""
     stage = clock.share(_SEARCH_SHARE)
     deadline = Deadline(stage.remaining, lambda: stage.interrupted)
-    outcome = search_cost(problem, partial(formulation.ask, verifier), eps, deadline)
+    outcome = search_cost(problem, partial(formulation.ask, verifier), eps, deadline, floor)
     if outcome.notes:
         stage.affords(math.inf)  # Records that the search was cut short.
     system = formulation.system(1)
@@ -58,11 +60,15 @@ def decide_cost(problem: Problem, formulation: Formulation, verifier: str, eps: 
 
 
 def search_cost(
-    problem: Problem, ask: Callable[[Fraction, Deadline], Reply[Witness]], eps: float, deadline: Deadline
+    problem: Problem,
+    ask: Callable[[Fraction, Deadline], Reply[Witness]],
+    eps: float,
+    deadline: Deadline,
+    floor: Fraction = _FLOOR,
 ) -> Outcome:
     # Twice the cost of X = 0, so that the search cannot close before some witness has been found.
     upper = Fraction(2 * (1 + min(eps, 1e6)) * float(np.sum((problem.weights * problem.values) ** 2)))
-    bracket = binary_search(ask, upper, min(eps, 1e6), _FLOOR * (upper or 1), deadline)
+    bracket = binary_search(ask, upper, min(eps, 1e6), floor * (upper or 1), deadline)
     trace = [
         {
             "cost": float(step.cost),

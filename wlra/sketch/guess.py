@@ -18,7 +18,7 @@ from wlra.model.problem import Problem
 from wlra.sketch.builders import Span, eliminated, naive, require_buildable
 from wlra.sketch.cases import Case, Structure
 from wlra.sketch.compression import Compressed, compress
-from wlra.sketch.deciding import MAX_ELIMINATED_UNKNOWNS, decidable_builder
+from wlra.sketch.deciding import MAX_DENOMINATORS, MAX_ELIMINATED_UNKNOWNS, decidable_builder
 from wlra.sketch.formulation import Chart, Factors, Formulation
 from wlra.sketch.low_rank import Regressions
 from wlra.sketch.matrices import Matrix, determinant, dot, names, read, solve_cleared, unknowns
@@ -56,13 +56,23 @@ def decidable_sketch(
         return _one_guess(problem, structure, draw(kind, t, problem.shape[0], rng)) if fits else None
     if k * (min(structure.sketched_shape(t)) - k) > MAX_ELIMINATED_UNKNOWNS:
         return None
-    whole = Compressed(problem, 0.0, lambda U, V: (U, V), {})
-    compressed = whole if low_rank else compress(problem, structure, t, kind, rng)
+    compressed = Compressed.whole(problem) if low_rank else compress(problem, structure, t, kind, rng)
     builder = decidable_builder(compressed.small, verifier, quartic=low_rank or structure.case is Case.BLOCKS)
     if builder is None:
         return None
     inner = naive(compressed.small) if builder == "naive" else eliminated(Core.of(compressed.small))
     return DecidableSketch(builder, _lifted(inner, compressed), compressed.sketches, compressed)
+
+
+def reach(case: Case, verifier: str) -> str:
+    """What `decidable_sketch` takes at rank 1, in words."""
+    _, with_two, with_three, _ = MAX_DENOMINATORS[verifier]
+    return {
+        Case.BLOCKS: f"up to {3 if with_three >= 3 else 2} distinct rows and columns",
+        Case.COLUMNS: f"2 distinct columns and up to {with_two} rows",
+        Case.ROWS: f"2 distinct rows and up to {with_two} columns",
+        Case.LOW_RANK: f"rank 2 and up to {MAX_LOW_RANK_CELLS[verifier]} cells",
+    }[case]
 
 
 def _lifted(inner: Formulation, compressed: Compressed) -> Formulation:

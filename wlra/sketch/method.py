@@ -20,12 +20,16 @@ from wlra.sketch.cases import Case, Structure
 from wlra.sketch.compression import Compressed, compress
 from wlra.sketch.deciding import MAX_ELIMINATED_UNKNOWNS, Outcome, decide_cost, search_cost
 from wlra.sketch.formulation import Witness
-from wlra.sketch.guess import decidable_sketch
+from wlra.sketch.guess import decidable_sketch, reach
 from wlra.sketch.low_rank import GuessSearch
 from wlra.sketch.sizes import draw, loss_factor, search_eps
 
 # The compression is done in floating point, so a bound gives up this share of |W A| from its square root.
 _ROUNDING = 1e-11
+_SECONDS_A_CELL = 5e-10  # To compress, for each row of the sketch.
+_BRIEF_SECONDS = 0.3
+# Rounding in the compression leaves about this share of |W A|^2, even where the fit is exact.
+_FLOOR = Fraction(1, 2**90)
 
 Solve = Callable[..., Record]
 """`wlra.solver.solve_problem`, for the compressed instance."""
@@ -45,10 +49,20 @@ def propose(problem: Problem, settings: Settings, clock: Clock, solve: Solve) ->
         details = _described(structure, t) | {"unknowns": search.regressions.basis.shape[1] * min(t, m) * k}
         note = "The guesses were searched numerically, so the sketch promises no eps. No bound or ratio rests on it."
         return Proposal(best.U, best.V, details, (note,))
-    compressed = compress(problem, structure, t, kind, rng)
+    # Compressing cannot be stopped part-way, so a long one is skipped if it is lossless, or else cut to the time left.
+    seconds_a_row, notes = _SECONDS_A_CELL * math.prod(problem.shape), []
+    if structure.is_lossless(t) and min(t, *problem.shape) * seconds_a_row > _BRIEF_SECONDS:
+        compressed = Compressed.whole(problem)
+    else:
+        allowed = max(_BRIEF_SECONDS, clock.remaining / 3) / seconds_a_row
+        if min(t, *problem.shape) > max(allowed, problem.rank + 2):
+            notes = [f"The time limit cut the sketch down from size {t:,}."]
+            t = int(max(allowed, problem.rank + 2))
+        compressed = compress(problem, structure, t, kind, rng)
     outcome = _solved(problem, compressed, settings, clock.share(0.9), solve)
     details = _described(structure, t) | {"unknowns": structure.unknowns(problem.rank, t), "verifier": "subspace"}
-    return _with_bound(problem, compressed, t, settings, outcome._replace(details=details | outcome.details))
+    outcome = outcome._replace(details=details | outcome.details, notes=(*notes, *outcome.notes))
+    return _with_bound(problem, compressed, t, settings, outcome)
 
 
 def _described(structure: Structure, t: int) -> dict[str, Any]:
@@ -59,7 +73,7 @@ def _solved(problem: Problem, compressed: Compressed, settings: Settings, clock:
     """Answer every question from one proved solve of the compressed instance."""
     # The offset is known exactly, so the small instance needs less relative accuracy than the whole.
     small, offset, eps = compressed.small, compressed.offset, search_eps(settings.eps)
-    rough = next(starts(small, "varpro", settings.seed, clock)).cost
+    rough = next(starts(small, "varpro", settings.seed, clock)).cost if compressed.sketches else 0
     needed = eps / 3 * (1 + (min(offset / rough, 10) if rough else 0))
     result = solve(small, replace(settings, method="auto", polish=True, eps=needed, time_limit=math.inf), within=clock)
     found = Witness(compressed.lift(result.U, result.V), {})
@@ -85,16 +99,15 @@ def _through_verifier(
     if not sketch or (settings.sketch_size and t < wanted):
         other = verifier == "algebraic" and decidable_sketch(problem, structure, k, kind, settings.seed, "numeric")
         advice = f"use a sketch size of {t}, or " if sketch else "use the numeric verifier, or " if other else ""
-        (m, n), size = problem.shape, wanted if sketch else k
         raise MethodRefused(
-            f"the {verifier} verifier cannot decide a sketch of size {size:,} here ({m:,} x {n:,}, weights with "
-            f"{structure.case}, {structure.unknowns(k, size):,} unknowns); {advice}leave the verifier out"
+            f"the {verifier} verifier cannot decide this sketch of size {wanted if sketch else k:,}; it takes rank 1 "
+            f"and size 1, on weights with {reach(structure.case, verifier)}; {advice}leave the verifier out"
         )
-    outcome = decide_cost(problem, sketch.formulation, verifier, search_eps(settings.eps), clock)
+    outcome = decide_cost(problem, sketch.formulation, verifier, search_eps(settings.eps), clock, _FLOOR)
     matrices = {name: matrix.tolist() for name, matrix in sketch.matrices.items()}
     details = _described(structure, t) | ({"sketch_matrices": matrices} if matrices else {})
     notes = outcome.notes
-    if t < wanted:
+    if t < wanted and matrices:
         notes += (f"The sketch has size {t}, the most that this verifier decides. eps calls for {wanted:,}.",)
     if matrices:
         notes += ("In the binary search, unsat is about this sketch only: other factors may cost less.",)

@@ -57,6 +57,8 @@ def command(
     settings = Settings(eps=eps, seed=seed, sketch_size=sketch_size)
     check_writable([out] if out else [], force)
     problem = load_problem(file, rank, **options)
+    if not problem.objective.is_plain:
+        raise BadInput(f"a system states the plain problem only, and cannot hold {problem.objective}")
     fields: dict[str, Any] = {"builder": builder}
     try:
         if builder == "sketch":
