@@ -33,7 +33,8 @@ class Screened(NamedTuple):
 
 def screen(text: str, deadline: Deadline) -> Screened:
     aliases: dict[str, int] = {}
-    pieces, declared, assertion_lines, asked, reached = ["(set-logic QF_NRA)"], [], [], False, 1
+    declared: list[str] = []
+    pieces, assertion_lines, asked, reached = ["(set-logic QF_NRA)"], [], False, 1
 
     def safe(line: int, token: str) -> str:
         nonlocal reached

@@ -80,13 +80,13 @@ def _attempts(
     # Intervals say little about a long polynomial of high degree, so it is left out if the others bound the box.
     every = [*constraints, *simplified.factored]
     short = [part for part in every if not _is_long(part, deadline)]
-    for chosen in (short, every)[len(short) == len(every) :]:
-        contractor = Contractor(chosen, deadline)
-        box = contractor.contract(dict.fromkeys(used, LINE), _FIRST_ROUNDS)
-        if box is None:
-            return
-        if is_bounded(box):
-            break
+    contractor, space = Contractor(short, deadline), dict.fromkeys(used, LINE)
+    box = contractor.contract(space, _FIRST_ROUNDS)
+    if box is not None and not is_bounded(box) and len(short) < len(every):
+        contractor = Contractor(every, deadline)
+        box = contractor.contract(space, _FIRST_ROUNDS)
+    if box is None:
+        return
     search = BoxSearch(constraints, contractor, box, deadline)
     for turn in count(1):
         for _ in range(min(turn * _BOXES_PER_TURN, _MOST_BOXES_PER_TURN)):

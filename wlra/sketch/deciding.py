@@ -40,6 +40,8 @@ def decidable_builder(problem: Problem, verifier: str, quartic: bool = True) -> 
         return "naive"
     if len(problem.values) > _MAX_CELLS or (core := Core.of(problem)).dimension > MAX_ELIMINATED_UNKNOWNS:
         return None
+    if verifier == "numeric" and problem.rank == core.dimension == MAX_ELIMINATED_UNKNOWNS:
+        return None  # The determinants are 3 x 3, which triples the degree.
     denominators = {tuple((row, squared) for row, _, squared in column) for column in core.entries()}
     return "eliminated" if len(denominators) <= MAX_DENOMINATORS[verifier][core.dimension] else None
 
