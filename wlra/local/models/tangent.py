@@ -23,7 +23,8 @@ class Tangent:
         self.P = np.ascontiguousarray(pair.left[:, of_right.free])
         self.Q = np.ascontiguousarray(pair.right[:, of_left.free])
         table = frame.matrix(shares)
-        self.by_row, self.by_column = inverses(grams(table, self.Q)), inverses(grams(table.T, self.P))
+        self._row_grams = grams(table, self.Q)
+        self.by_row, self.by_column = inverses(self._row_grams), inverses(grams(table.T, self.P))
         self._guess = np.zeros(frame.shape[0] * self.Q.shape[1])
 
     def _spread(self, left: Floats, right: Floats) -> Floats:
@@ -32,7 +33,7 @@ class Tangent:
     def _without_columns(self, Z: Floats) -> Floats:
         return Z - self._spread(self.P, np.einsum("jab,jb->ja", self.by_column, self._frame.matrix(Z).T @ self.P))
 
-    def removed_from(self, Z: Floats, clock: Clock, accuracy: float = 1e-9) -> Floats:
+    def removed_from(self, Z: Floats, clock: Clock, accuracy: float = 1e-8) -> Floats:
         """The nearest numbers with Z Q = 0 and P'Z = 0, by conjugate gradients on a."""
         frame, size, shape = self._frame, len(self._guess), (self._frame.shape[0], self.Q.shape[1])
         Z = self._without_columns(Z)
@@ -50,7 +51,9 @@ class Tangent:
         def sums(numbers: Floats) -> Floats:
             return np.asarray(frame.matrix(numbers) @ self.Q).ravel()
 
-        system = LinearOperator((size, size), lambda a: sums(moved(a)), dtype=float)
+        # Some moves of a are undone by b. Unless they cost a little, rounding sends the iteration off along them.
+        slight = 1e-9 * np.einsum("iaa->ia", self._row_grams).ravel()
+        system = LinearOperator((size, size), lambda a: sums(moved(a)) + slight * a, dtype=float)
         jacobi = LinearOperator(
             (size, size), lambda a: np.einsum("iab,ib->ia", self.by_row, a.reshape(shape)).ravel(), dtype=float
         )
@@ -74,4 +77,6 @@ def without_offsets(frame: Frame, Z: Floats, clock: Clock) -> Floats:
     nothing = frame.pair(np.zeros((m, 0)), np.zeros((n, 0)), np.zeros(m), np.zeros(n))
     # A bound is worth this short wait even when time is up.
     patient = clock if clock.remaining > 0.2 else Clock(0.2)
-    return Tangent(frame, nothing, np.square(frame.weights)).removed_from(Z, patient, 1e-15)
+    for _ in range(2):
+        Z = Tangent(frame, nothing, np.square(frame.weights)).removed_from(Z, patient, 1e-14)
+    return Z
