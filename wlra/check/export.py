@@ -1,9 +1,11 @@
 """A proof that stands alone, with the data and every multiplier (docs/certificates.md), and its referee."""
 
 import json
+from contextlib import nullcontext
 from dataclasses import asdict
 from typing import Any
 
+from wlra.check.arithmetic.ball import tight_radii
 from wlra.check.checker import Checker
 from wlra.check.fit import price_fit
 from wlra.check.model import Reduction
@@ -22,6 +24,8 @@ def export(problem: Problem, certificate: Certificate, checker: Checker) -> str:
     """As JSON. Raises InvalidCertificate unless the checker accepts the certificate."""
     verify_with(problem, certificate, checker)
     problem = reweighted(problem, certificate)
+    with tight_radii() if checker.is_second_try else nullcontext():
+        proof = _root_step(problem, certificate.proof, checker)
     content = {
         "format": FORMAT,
         "version": VERSION,
@@ -35,7 +39,7 @@ def export(problem: Problem, certificate: Certificate, checker: Checker) -> str:
         },
         "row_weights": certificate.row_weights,
         "factors": {name: getattr(certificate, name) for name in ("U", "V", "row_offsets", "column_offsets")},
-        "proof": _root_step(problem, certificate.proof, checker),
+        "proof": proof,
     }
     return json.dumps(content, allow_nan=False, separators=(",", ":"), default=lambda array: array.tolist()) + "\n"
 

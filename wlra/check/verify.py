@@ -76,7 +76,7 @@ def verify_with(problem: Problem, certificate: Certificate, checker: Checker) ->
         f"cost step: it states {certificate.cost!r}, but the factors cost {priced.cost!r}",
     )
     try:
-        proved = lower_bound(problem, certificate.proof, checker)
+        proved = checker.support(certificate.lower_bound, lambda: lower_bound(problem, certificate.proof, checker))
     except RecursionError:
         raise InvalidCertificate("the proof is nested too deeply") from None
     require(

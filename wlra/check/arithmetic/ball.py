@@ -1,16 +1,32 @@
 """Midpoint-radius arithmetic in doubles. The error terms are derived in docs/proofs.md."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from wlra.check.arithmetic.ordered import BLAS, Algebra
 from wlra.model.arrays import Floats
 
 Operand: TypeAlias = "Ball | Floats | float"
 
 ULP = 2.0**-52  # Twice the unit roundoff.
 TINY = 2.0**-960  # More than all that one operation can lose to underflow.
+_TIGHT = ULP / 2 * (1 + 2.0**-10)
+rounding_error = ContextVar("rounding_error", default=ULP)
+"""What is allowed for one rounding, relatively. The default is twice what is needed."""
+
+
+@contextmanager
+def tight_radii() -> Iterator[None]:
+    """Allow for a rounding little more than it can be. That halves the radii, and the balls still hold the truth."""
+    token = rounding_error.set(_TIGHT)
+    try:
+        yield
+    finally:
+        rounding_error.reset(token)
 
 
 def _padded(radius: Floats, operations: int = 0) -> Floats:
@@ -23,16 +39,16 @@ def _padded(radius: Floats, operations: int = 0) -> Floats:
 def _rounded(mid: Floats, *spreads: Floats | None) -> "Ball":
     """The ball around one rounded operation, whose operands' radii contribute `spreads`."""
     radius = np.abs(mid)
-    radius *= ULP
+    radius *= rounding_error.get()
     for spread in spreads:
         if spread is not None:
             radius += spread
     return Ball(mid, _padded(radius))
 
 
-def _row_sums(array: Floats, axis: int) -> Floats:
+def _row_sums(array: Floats, axis: int, algebra: Algebra = BLAS) -> Floats:
     # On short rows BLAS is several times faster than np.sum.
-    return array @ np.ones(array.shape[-1]) if axis == -1 else array.sum(axis)
+    return algebra.total(array) if axis == -1 else array.sum(axis)
 
 
 class Ball:
@@ -135,7 +151,7 @@ class Ball:
             return from_small @ from_large if left_is_small else from_large @ from_small
 
         error = np.abs(small._mid)
-        error *= (terms + 1) * ULP
+        error *= (terms + 1) * rounding_error.get()
         error += 2.0**-1022 if small.radius is None else small.radius + 2.0**-1022  # The product may have underflowed.
         radius = product(error, np.abs(large._mid))
         if large.radius is not None:
@@ -144,10 +160,10 @@ class Ball:
         radius += mid * 0.0  # NaN where the sum overflowed.
         return Ball(mid, _padded(radius, terms))
 
-    def sum(self, axis: int = -1) -> "Ball":
+    def sum(self, axis: int = -1, algebra: Algebra = BLAS) -> "Ball":
         terms = self._mid.shape[axis]
-        mid = _row_sums(self._mid, axis)
-        radius = _row_sums(np.abs(self._mid), axis) * (terms * ULP)
+        mid = _row_sums(self._mid, axis, algebra)
+        radius = _row_sums(np.abs(self._mid), axis) * (terms * rounding_error.get())
         if self.radius is not None:
             radius += _row_sums(self.radius, axis)
         return _rounded(mid, _padded(radius, terms))
@@ -203,6 +219,10 @@ class Ball:
 
     def symmetrised(self) -> "Ball":
         return (self + self.T) * 0.5
+
+    def widened(self) -> "Ball":
+        """With twice the radius. It then holds the ball that the same operations give under any other BLAS."""
+        return self if self.radius is None else Ball(self._mid, 2 * self.radius)
 
     def squared(self) -> "Ball":
         return self * self

@@ -2,9 +2,15 @@
 
 import numpy as np
 
-from wlra.check.arithmetic.ball import Ball
+from wlra.check.arithmetic.ball import Ball, rounding_error
 from wlra.check.custody import guessed, shown
 from wlra.model.arrays import Floats, Mask
+
+
+def slabs(count: int, length: int, least: int = 1) -> list[slice]:
+    """Runs of `count` lines of this length, few enough for their temporaries to stay in the cache."""
+    step = max(least, 2**16 // length)
+    return [slice(start, start + step) for start in range(0, count, step)]
 
 
 def guess_cholesky(matrices: Floats) -> Floats:
@@ -31,7 +37,7 @@ def is_positive_semidefinite(matrices: Ball) -> Mask:
     scale = np.where(diagonal > 0, 1 / np.sqrt(diagonal), 1.0)
     scaled = matrices * scale[..., None] * scale[..., None, :]
     middle = scaled.mid
-    shift = 2 * (scaled - middle).norm1() + 4 * size * (size + 4) * 2.0**-52
+    shift = 2 * (scaled - middle).norm1() + 4 * size * (size + 4) * rounding_error.get()
     factor = Ball.of(guessed(guess_cholesky(middle - shift[..., None] * np.eye(size)), middle.shape))
     return gershgorin(scaled - factor @ factor.T, size) >= 0
 
@@ -80,10 +86,13 @@ def tail_energy(matrix: Ball, rank: int) -> float:
     if rank >= size or not np.isfinite(middle).all():
         return 0.0
     basis = Ball.of(guessed(_guess_singular_vectors(shown(middle), rank), (size, size)))
-    rotated = basis @ matrix
-    point = Ball.of(rotated.mid)
-    slip = Ball.of((rotated - point).norm2()).norm2()
-    gram = point @ point.T
+    gram, slips = Ball.of(0.0), []
+    for columns in slabs(middle.shape[1], size, 1024):
+        rotated = basis @ matrix[:, columns]
+        point = Ball.of(rotated.mid)
+        slips.append((rotated - point).norm2())
+        gram = gram + point @ point.T if columns.start else point @ point.T
+    slip = Ball.of(np.concatenate(slips)).norm2()
     scale = _disc_scales(gram.diagonal().mid, rank)
     coupling = Ball.of(np.where(np.eye(size, dtype=bool), 0.0, gram.magnitude())) / scale
     diagonal = np.sort((gram.diagonal() - coupling.sum() * scale).lower())

@@ -52,11 +52,12 @@ class Cap:
             self._under = minorant(self._forms, cap_region(self._forms, self._sine), no_charges, self._level)
         return shown(self._under)
 
-    def narrow(self, offset: float, slope: float) -> bool:
-        """If cost >= offset + slope sin^2 can be shown on the cap, shrink it accordingly."""
+    def narrow(self, offset: float, slope: float, is_stored: bool = False) -> bool:
+        """If cost >= offset + slope sin^2 is shown on the cap, shrink it. A new line must leave room for rounding."""
         offset, slope, size = float(offset), float(slope), self._forms.size
         line = Ball.of(np.minimum(np.arange(size, dtype=float), 1.0)) * slope + offset
-        if not is_positive_semidefinite(self.minorant().matrix[0] - line.as_diagonal(size)):
+        Q = self.minorant().matrix[0]
+        if not is_positive_semidefinite((Q if is_stored else Q.widened()) - line.as_diagonal(size)):
             return False
         self._lines.append((offset, slope))
         self._floor = max(self._floor, min(offset, float((Ball.of(self._sine).squared() * slope + offset).lower())))
@@ -71,7 +72,7 @@ def check(instance: Instance, step: Caps, checker: Checker) -> float:
     slopes = floats(step.slopes, "slopes", len(offsets))
     cap = Cap(instance, step.row_scale, step.basis, step.level)
     for index, (offset, slope) in enumerate(zip(offsets, slopes, strict=True)):
-        require(cap.narrow(offset, slope), f"cap {index}: the minorant does not support its claim")
+        require(cap.narrow(offset, slope, is_stored=True), f"cap {index}: the minorant does not support its claim")
     return cap.bound
 
 
@@ -80,5 +81,5 @@ def export(instance: Instance, step: Caps, checker: Checker) -> dict[str, Any]:
     for offset, slope in zip(step.offsets, step.slopes, strict=True):
         used = {name: batch[0] for name, batch in cap.minorant().used.items()}
         lines.append({"offset": offset, "slope": slope, "minorant": used})
-        cap.narrow(offset, slope)
+        cap.narrow(offset, slope, is_stored=True)
     return {"row_scale": step.row_scale, "ratios": cap._forms.used, "level": step.level, "lines": lines}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from wlra.check.arithmetic.ball import Ball
 from wlra.check.arithmetic.hardware import require_standard_doubles
 from wlra.check.checker import Checker
 from wlra.check.custody import frozen, seal, shown
@@ -70,9 +71,11 @@ def _advance(
     require_standard_doubles()
     with np.errstate(all="ignore"):
         quadratics = bounder.quadratics(boxes, level, margin, charges)
+        quadratics = replace(quadratics, matrix=quadratics.matrix.widened())
         adviser, seen = make_adviser(shown(bounder), level, margin), shown((boxes, quadratics))
         stated = frozen(adviser.multipliers(seen[1]))
-        reach = confine(boxes, quadratics, level + margin, _multipliers(stated, bounder, boxes) * level)
+        multipliers = _multipliers(stated, bounder, boxes) * level
+        reach = confine(boxes, _without_noise(quadratics, level), level + margin, multipliers)
         moves = seal(replace(adviser.moves(*seen, shown(reach)), multipliers=stated))
         findings = adviser.findings(*seen, shown(moves))
         require_standard_doubles()
@@ -81,12 +84,33 @@ def _advance(
     return outcome._replace(findings=findings)
 
 
-def _recheck(bounder: Bounder, boxes: Boxes, level: float, charges: Charges, moves: Moves) -> Mask:
+def _without_noise(quadratics: Quadratics, level: float) -> Quadratics:
+    """Where rounding hides the first digit of the bound at a box's centre, it also decides the guesses.
+
+    Another machine would guess otherwise, so a new move may not rely on such a quadratic.
+    """
+    form, at_centre = quadratics.matrix, quadratics.matrix[:, :1, :1]
+    is_noise = at_centre.radius > 0.4 * (np.abs(at_centre.mid) + level * quadratics.least_scale[:, None, None])
+    return replace(quadratics, matrix=Ball(form.mid, np.where(is_noise, np.inf, form.radius)))
+
+
+def _reviews(
+    bounder: Bounder, boxes: Boxes, level: float, charges: Charges, moves: Moves
+) -> list[tuple[Quadratics, Mask]]:
+    """Which stored moves each variant of the bounder shows, until they are all shown."""
     require_standard_doubles()
+    reviews: list[tuple[Quadratics, Mask]] = []
     with np.errstate(all="ignore"):
-        quadratics = bounder.quadratics(boxes, level, 0.0, charges)
-        reach = confine(boxes, quadratics, level, _multipliers(moves.multipliers, bounder, boxes) * level)
-        return _justified(boxes, level, moves, reach)
+        for variant in bounder.variants():
+            if not (reviews and reviews[-1][1].all()):
+                quadratics = variant.quadratics(boxes, level, 0.0, charges)
+                reach = confine(boxes, quadratics, level, _multipliers(moves.multipliers, bounder, boxes) * level)
+                reviews.append((quadratics, _justified(boxes, level, moves, reach)))
+    return reviews
+
+
+def _recheck(bounder: Bounder, boxes: Boxes, level: float, charges: Charges, moves: Moves) -> Mask:
+    return np.asarray(np.any([holds for _, holds in _reviews(bounder, boxes, level, charges, moves)], 0))
 
 
 def _multipliers(stated: Floats, bounder: Bounder, boxes: Boxes) -> Floats:
@@ -264,11 +288,12 @@ def _export_moves(ledger: Ledger, boxes: Boxes, level: float, moves: Moves) -> I
     def row(batch: Any, at: int) -> Any:
         return {name: row(part, at) for name, part in batch.items()} if isinstance(batch, dict) else batch[at]
 
-    used = ledger._bounder.quadratics(boxes, level, 0.0, ledger.charges).used
-    used |= {"centre": boxes.centred()[0], "convexity": moves.multipliers.astype(float) * level}
+    reviews = _reviews(ledger._bounder, boxes, level, ledger.charges, moves)
+    common = {"centre": boxes.centred()[0], "convexity": moves.multipliers.astype(float) * level}
     low, high = kept_ranges(boxes, moves.keep)
     upper_sides = iter(_apply(boxes, level, moves).upper.low)
     for at, axis in enumerate(moves.axis):
         keep = None if axis == PRUNE else {"low": low[at], "high": high[at]}
         cut = {"axis": axis, "at": next(upper_sides)[axis]} if axis > KEEP else None
-        yield {"level": level, **row(used, at), "keep": keep, "cut": cut}
+        used = next((quadratics for quadratics, holds in reviews if holds[at]), reviews[0][0]).used
+        yield {"level": level, **row(common | used, at), "keep": keep, "cut": cut}

@@ -63,6 +63,10 @@ class Bounder(ABC):
     size: int
     """The order of the quadratics."""
 
+    def variants(self) -> "list[Bounder]":
+        """A stored move holds if any of these shows it."""
+        return [self]
+
     @abstractmethod
     def quadratics(self, boxes: Boxes, level: float, margin: float, charges: Charges) -> Quadratics:
         """The quadratics for level + margin, with multipliers that do not depend on the margin."""

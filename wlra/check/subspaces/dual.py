@@ -3,9 +3,12 @@
 If U'y = 0, a column costs at least 2 y.a - |y / w|^2. With U = [I; Z] we take y = (-Z'l, l), and l affine in Z.
 """
 
+import copy
+
 import numpy as np
 
 from wlra.check.arithmetic.ball import Ball
+from wlra.check.arithmetic.ordered import BLAS, ORDERED
 from wlra.check.custody import guessed, shown
 from wlra.check.instance import Instance
 from wlra.check.subspaces import guesses
@@ -26,7 +29,7 @@ def dual_fits(m: int, n: int, rank: int) -> bool:
 class DualBounder(Bounder):
     def __init__(self, instance: Instance, row_scale: Floats) -> None:
         (m, n), k = instance.shape, instance.rank
-        self.rank = k
+        self.rank, self._algebra = k, ORDERED
         self.A, self.W = scaled_rows(instance, row_scale)
         self.spread = float((self.W.max(0) / np.where(self.W > 0, self.W, np.inf).min(0)).max())
         """The largest ratio of two weights in one column, which guides the search."""
@@ -34,6 +37,12 @@ class DualBounder(Bounder):
         self._pivots, self._others = chart_rows(m, k)
         self.size = 1 + (m - k) * k
         self.batch = max(1, 120_000 // (self.size * max(self.size**2, n * (m - k))))
+
+    def variants(self) -> list[Bounder]:
+        """Certificates of version 1 were made with the guesses of BLAS."""
+        older = copy.copy(self)
+        older._algebra = BLAS
+        return [self, older]
 
     def ranges(self, boxes: Boxes) -> tuple[Floats, Floats]:
         """At rank 1, the range of every entry of u."""
@@ -48,10 +57,12 @@ class DualBounder(Bounder):
         pivots, others = self._pivots[boxes.charts], self._others[boxes.charts]
         a_pivot, a_other = self.A[pivots].T, self.A[others].T
         s_pivot, s_other = self._variances[pivots].swapaxes(1, 2), self._variances[others].swapaxes(1, 2)
-        guess = guesses.dual_multipliers(*shown((a_pivot.mid, a_other.mid, s_pivot, s_other, centre, half)))
+        guess = guesses.dual_multipliers(
+            *shown((a_pivot.mid, a_other.mid, s_pivot, s_other, centre, half)), self._algebra
+        )
         floors, used = np.zeros((count, n)), {}
         if self.rank == 1:
-            floors, separators = column_floors(self.A.T, self.W.T, *self.ranges(boxes))
+            floors, separators = column_floors(self.A.T, self.W.T, *self.ranges(boxes), self._algebra)
             used["separators"] = separators.swapaxes(1, 2)
 
         # y must vanish on missing cells, and only its entries off the pivots can be made to.

@@ -3,6 +3,7 @@
 The bounds hold for any values in the stated ranges, and force them there, so nothing here can falsify a proof.
 Stored certificates do rely on getting the same values again: these recipes are part of the certificate format.
 They are continuous where they can be, so that another machine's rounding changes them only slightly.
+Those for the dual bounds magnify rounding under extreme weights, so they are told which algebra to use.
 """
 
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wlra.check.arithmetic.linalg import guess_cholesky
+from wlra.check.arithmetic.ordered import Algebra
 from wlra.check.subspaces.ratios import Ratios
 from wlra.check.subspaces.region import Regions
 from wlra.model.arrays import Floats, Mask
@@ -130,42 +132,44 @@ class DualGuess(NamedTuple):
 
 
 def dual_multipliers(
-    a_pivot: Floats, a_other: Floats, s_pivot: Floats, s_other: Floats, centre: Floats, half: Floats
+    a_pivot: Floats, a_other: Floats, s_pivot: Floats, s_other: Floats, centre: Floats, half: Floats, algebra: Algebra
 ) -> DualGuess:
     """The best l at the centre and its derivative, for variances widened by the box's size."""
-    Z, k = centre[:, None], centre.shape[2]
+    Z, k, product = centre[:, None], centre.shape[2], algebra.product
 
     def solve(variances: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         precision = 1 / variances
         weighted = Z * precision[..., None]
-        normal = weighted.swapaxes(2, 3) @ Z + np.eye(k) / s_pivot[..., None]
+        normal = product(weighted.swapaxes(2, 3), Z) + np.eye(k) / s_pivot[..., None]
         if k == 1:
             inverse = finite(1 / normal)
         else:
             ridge = 1e-14 * np.einsum("bjii->bj", finite(normal)) + 1e-100
-            inverse = np.linalg.inv(finite(normal) + ridge[..., None, None] * np.eye(k))
-        v = (inverse @ (a_pivot / s_pivot + (a_other[:, :, None, :] @ weighted)[:, :, 0])[..., None])[..., 0]
+            inverse = algebra.inverse(finite(normal) + ridge[..., None, None] * np.eye(k))
+        v = product(inverse, (a_pivot / s_pivot + product(a_other[:, :, None, :], weighted)[:, :, 0])[..., None])[
+            ..., 0
+        ]
         return precision, weighted, inverse, v
 
     def cost(precision: Floats, v: Floats) -> Floats:
-        misfit = a_other - v @ centre.swapaxes(1, 2)
+        misfit = a_other - product(v, centre.swapaxes(1, 2))
         return np.asarray((precision * misfit * misfit).sum(2) + (np.square(a_pivot - v) / s_pivot).sum(2))
 
     precision, _, _, v = solve(s_other)
     centre_cost = cost(precision, v).sum(1)
-    precision, weighted, inverse, v = solve(s_other + finite(s_pivot) @ np.square(half).swapaxes(1, 2))
-    constant = precision * (a_other - v @ centre.swapaxes(1, 2))
-    gain = weighted @ inverse
-    response = precision[..., None] * np.eye(centre.shape[1]) - gain @ weighted.swapaxes(2, 3)
+    precision, weighted, inverse, v = solve(s_other + product(finite(s_pivot), np.square(half).swapaxes(1, 2)))
+    constant = precision * (a_other - product(v, centre.swapaxes(1, 2)))
+    gain = product(weighted, inverse)
+    response = precision[..., None] * np.eye(centre.shape[1]) - product(gain, weighted.swapaxes(2, 3))
     slopes = response[..., None] * v[:, :, None, None, :] + gain[:, :, :, None, :] * constant[:, :, None, :, None]
     slopes *= -half[:, None, None] / (1 + 0.5 * np.square(half).sum((1, 2)))[:, None, None, None, None]
     multipliers = np.concatenate([constant[..., None], slopes.reshape(*constant.shape, -1)], 3)
     return DualGuess(finite(multipliers), cost(precision, v), centre_cost)
 
 
-def separating_multipliers(a: Floats, precision: Floats, low: Floats, high: Floats) -> Floats:
+def separating_multipliers(a: Floats, precision: Floats, low: Floats, high: Floats, algebra: Algebra) -> Floats:
     """A y with y.u <= 0 on the box, close to the residual of the nearest point of the box's cone to a."""
-    ones = np.ones(a.shape[-1])
+    total = algebra.total
     v = np.zeros((*np.broadcast_shapes(a.shape, low.shape)[:-1], 1))
     for _ in range(5):
         # Newton's method on a convex piecewise quadratic. A tie counts as outside, to see cells where a = 0.
@@ -173,8 +177,8 @@ def separating_multipliers(a: Floats, precision: Floats, low: Floats, high: Floa
         tied = (v == 0) & (a == 0)
         edge = high * (above | tied & (high < 0)) + low * (below | tied & (low > 0))
         pull = precision * edge
-        v = np.fmax(((pull * a) @ ones) / ((pull * edge) @ ones), 0.0)[..., None]
+        v = np.fmax(total(pull * a) / total(pull * edge), 0.0)[..., None]
     y = precision * (a - np.clip(a, v * low, v * high))
     terms = y * np.where(y > 0, high, low)
-    positive, negative = np.maximum(terms, 0.0) @ ones, np.maximum(-terms, 0.0) @ ones
+    positive, negative = total(np.maximum(terms, 0.0)), total(np.maximum(-terms, 0.0))
     return finite(np.where(terms > 0, np.fmin(negative / positive * (1 - 1e-12), 1.0)[..., None], 1.0) * y)

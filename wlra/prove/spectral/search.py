@@ -101,8 +101,16 @@ class SpectralSearch:
         if rho < self.rho:
             self.rho, self._log_scale = rho, log_scale
 
+    def _magnifies_rounding(self) -> bool:
+        """Whether another machine's rounding of A - U V would show in the bound, so that ours must be stored."""
+        slack = self._logs - self._log_scale[:, None]
+        noise = 1e-15 * np.exp((slack.max(0) - slack.min(0)).max()) * np.sqrt(self._task.energy)
+        return bool(noise > 1e-3 * min(self._task.eps, 1e-4) * np.sqrt(self._fit.cost))
+
     def submit(self, residual: Floats | None = None) -> None:
         scale = np.exp(self._log_scale - self._log_scale.max())
+        if residual is None and self._magnifies_rounding():
+            residual = self._task.instance.A - self._fit.U @ self._fit.V
         self._task.submit(Spectral(scale, self._fit.U, self._fit.V, residual), "spectral")
 
     def ascend(self, evaluations: int, share: float) -> None:
