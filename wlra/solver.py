@@ -158,7 +158,7 @@ class _Run:
         )
         U, V, proposal = fit.U, fit.V, self._proposal
         # The claim stays a little under the grant, since another machine's check rounds differently.
-        bound *= 1 - max(min(self._settings.eps / 100, 1e-6), 1e-11, priced.rounding)
+        bound *= 1 - max(min(self._settings.eps / 100, 1e-6), 1e-11, min(priced.rounding, 1))
         status = self._status(priced, bound)
 
         reason, details, notes = "it was asked for", proposal.details, [*proposal.notes, *self._effort.notes, *remarks]

@@ -35,8 +35,8 @@ def _lines(name: str, value: Any, details: dict[str, Any]) -> Sequence[object]:
             return _first(table_text(["cost", "kind", "vector"], rows, left=(0, 1, 2)).splitlines(), _MOST_LINES + 1)
         case "binary_search", [_, *_] if details.get("verifier") != "subspace":
             headings = ["step", "cost at most", "answer", "bracket after it", "seconds"]
-            rows = [_search_step(number, step) for number, step in enumerate(value, 1)]
-            return _first(table_text(headings, rows, left=(1, 2, 3)).splitlines(), _MOST_STEPS + 1)
+            steps = [_search_step(number, step) for number, step in enumerate(value, 1)]
+            return _first(table_text(headings, steps, left=(1, 2, 3)).splitlines(), _MOST_STEPS + 1)
         case "sketch_matrices", _:
             return [line for side, matrix in value.items() for line in _matrix_lines(side, matrix)]
         case "witness", _:

@@ -84,7 +84,7 @@ class Commands(click.Group):
         except Exception as error:
             if os.environ.get("WLRA_TRACEBACK"):
                 sys.excepthook(type(error), error, error.__traceback__)
-            fault = f"wlra failed unexpectedly: {type(error).__name__}: {error}"
+            fault = f"wlra failed unexpectedly: {error!r}"
             click.echo(printable(f"Error: {fault}. Set WLRA_TRACEBACK=1 to see where."), err=True)
             ctx.exit(FAULT)
 

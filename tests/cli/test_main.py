@@ -18,6 +18,7 @@ TABLE = "0,2,3\n2,0,4\n3,4,0\n"
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("WLRA_TRACEBACK", raising=False)
     Path("a.csv").write_text(TABLE)
 
 

@@ -169,6 +169,12 @@ def test_a_start_decides_which_minimum_is_found(start):
     assert "2 x 2" in run(f"{line} -k 2 --start {start}").stderr
 
 
+def test_a_cost_lost_in_rounding_gets_a_bound_that_verifies():
+    Path("t.csv").write_text("1e130,2e130\n3e130,-1e130\n2e129,5e130\n")
+    assert answer("solve t.csv --ridge 1 --time-limit 0.3 --out fit")["lower_bound"] >= 0
+    assert answer("verify t.csv fit --ridge 1")["verified"]
+
+
 def test_a_wrong_certificate_exits_with_1_and_an_absent_one_with_2():
     answer("solve a.csv --weights w.csv -k 1 --out fit")
     text = Path("fit/certificate.json").read_text()

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import wlra
 from wlra.errors import InputError, InvalidCertificate
@@ -133,6 +133,15 @@ def test_a_centred_result_of_version_1_keeps_its_means(tmp_path):
     save_result(loaded, tmp_path, force=True)
     assert (tmp_path / "fitted.csv").read_text() == (folder / "fit" / "fitted.csv").read_text()
     assert load_result(tmp_path).details == loaded.details and not (tmp_path / "fit.png").exists()
+
+
+def test_a_stored_result_of_version_2_gives_the_tables_that_it_wrote():
+    folder = STORED / "results" / "model2" / "fit"
+    loaded = load_result(folder)
+    for name in ("fitted", "standard_errors"):
+        assert_allclose(getattr(loaded, name), read_table(folder / f"{name}.csv").dense(), rtol=1e-12)
+    A = read_table(folder.parent / "A.csv").dense()
+    assert wlra.verify(A, loaded.certificate, offsets="both", ridge=0.5).gap <= loaded.eps
 
 
 LABELS = ["x;=1+1", "=1", "'=1", "a\t@b", 'q;"+c', "two\n-lines", " ;  =2", "-4", "(-1,-0.5]", "007", "it's", "a|b"]

@@ -23,7 +23,8 @@ def fit_figure(problem: Problem, result: Record) -> Figure:
     residuals = problem.weights * (problem.values - fitted)
     figure = new_figure(5.8)
     figure.suptitle(f"Rank {len(result.V)}: cost {result.cost:.7g}, {result.status.replace('_', ' ')}")
-    above, below = figure.subfigures(2, height_ratios=(5, 4))
+    grid = figure.add_gridspec(2, height_ratios=(5, 4))
+    above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     against, spread = above.subplots(1, 2)
     _draw_against(against, problem, fitted, _faint(problem, result))
     reach = np.abs(residuals).max() or 1.0
