@@ -1,4 +1,16 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+import wlra
+from wlra.files.instance import Loaded
+from wlra.model.inputs import as_problem
+from wlra.model.settings import Settings
+from wlra.result import Result
+from wlra.solver import solve_problem
 from wlra_cli.details import detail_fields, polynomial_text
+from wlra_cli.report import print_result
 
 
 def test_a_polynomial_is_printed_whole_or_abridged():
@@ -20,3 +32,15 @@ def test_critical_points_and_search_steps_get_a_line_each():
 def test_a_shape_is_printed_and_what_is_unknown_is_not():
     details = {"sketched_shape": (4, 9), "tried": ["spectral"], "optimum": None}
     assert detail_fields(details) == [("sketched shape", "4 x 9")]
+
+
+def test_lowered_rows_are_named_and_written(tmp_path, capsys):
+    frame = pd.DataFrame([[1, 2], [3, 4], [9, -7], [5, 8]], list("abcd"), list("xy"))
+    problem = replace(as_problem(frame, rank=1), row_weights=np.array([1, 0.5, 0.01, 1]))
+    result = Result.of(solve_problem(problem, Settings(workers=1)))
+    print_result(Loaded(problem, (), False), result)
+    assert "2 of 4 rows lowered: row 'c' to 0.01; row 'b' to 0.5" in capsys.readouterr().out
+    result.save(tmp_path)
+    assert (tmp_path / "row_weights.csv").read_text() == ",row_weight\na,1.0\nb,0.5\nc,0.01\nd,1.0\n"
+    assert "2 of the 4 rows" in " ".join((tmp_path / "methods.txt").read_text().split())
+    assert wlra.verify(frame, wlra.load(tmp_path)).lower_bound == result.lower_bound > 0

@@ -116,8 +116,8 @@ def result_files(result: Record, extras: Files | None = None, command: str | Non
         if has_fitted_file(result):
             files["standard_errors.csv"] = csv_text(result.standard_errors, rows, columns)
     for name, labels in (("row_offsets", rows), ("column_offsets", columns), ("row_weights", rows)):
-        if getattr(result.certificate, name) is not None:
-            files[f"{name}.csv"] = csv_text(getattr(result, name)[:, None], labels, [name[:-1]] if labels else None)
+        if (numbers := getattr(result.certificate, name)) is not None:
+            files[f"{name}.csv"] = csv_text(numbers[:, None], labels, [name[:-1]] if labels else None)
     files["methods.txt"] = methods_paragraph(result, command)
     files["certificate.json"] = result.certificate.to_json()
     stored = {

@@ -59,7 +59,10 @@ def biplot_figure(problem: Problem, result: Record) -> Figure:
     # Scores of unit spread fill the plane whatever the components' sizes, which the arrows then carry.
     spreads = np.where(scores.std(axis=0) > 0, scores.std(axis=0), 1)
     scores, arrows = (scores - scores.mean(axis=0)) / spreads, arrows * spreads
-    longest = np.argsort(-np.hypot(*arrows.T), kind="stable")[:_MOST_ARROWS]
+    longest = np.argsort(-np.hypot(*arrows.T), kind="stable")
+    if crowded := len(arrows) > _MOST_ARROWS:  # The longest of all would point one way.
+        sectors = np.arctan2(*arrows[longest].T) // (2 * np.pi / _MOST_ARROWS)
+        longest = longest[np.sort(np.unique(sectors, return_index=True)[1])]
     longest = longest[np.hypot(*arrows[longest].T) > _SHORTEST_ARROW * np.hypot(*arrows.T).max()]
     stretch = (np.quantile(np.hypot(*scores.T), 0.99) or 1) / (np.hypot(*arrows.T).max() or 1)
     tips = arrows[longest] * stretch
@@ -79,7 +82,8 @@ def biplot_figure(problem: Problem, result: Record) -> Figure:
     axes.set(xlabel=names[0], ylabel=names[1])
     scale = (lambda score: score / stretch, lambda loading: loading * stretch)
     top, right = axes.secondary_xaxis("top", functions=scale), axes.secondary_yaxis("right", functions=scale)
-    which = f" (the {len(tips)} longest of {len(arrows):,})" * (len(tips) < len(arrows))
+    which = "the longest in each direction" if crowded else f"the {len(tips)} longest of {len(arrows)}"
+    which = f" ({which})" * (len(tips) < len(arrows))
     top.set_xlabel(f"arrows: weighted change per unit of score{which}", color=RED)
     for side in (top, right):
         side.tick_params(colors=RED)
