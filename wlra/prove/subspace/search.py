@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -26,6 +27,8 @@ _MOST_CHARGES = 200
 # A tree is not worth its time if it is expected to need this many times what is left.
 _HOPELESS = 20
 _WAVE_SECONDS = 2e-3
+
+_known_sizes: WeakKeyDictionary[Ledger, tuple[int, int]] = WeakKeyDictionary()
 
 
 def bounds_available(m: int, n: int, rank: int) -> list[str]:
@@ -125,8 +128,8 @@ class SubspaceSearch(Search):
     def _wave(self) -> None:
         """Advance the boxes with the lowest bounds."""
         ledger = self._ledger
-        batch_seconds = ledger.bounder.batch * _node_seconds(ledger)
-        size = ledger.bounder.batch * 2 * max(1, min(32, int(0.2 / batch_seconds)))
+        batch, form_size = _sizes(ledger)
+        size = batch * 2 * max(1, min(32, int(0.2 / (batch * _node_seconds(ledger)))))
         floor = ledger.open.floor
         chosen = np.sort(np.argpartition(floor, size)[:size]) if len(floor) > size else np.arange(len(floor))
         found = ledger.run_wave(chosen, self._level, self._margin, BoxAdviser)
@@ -137,7 +140,7 @@ class SubspaceSearch(Search):
         if any(((b.upper.high - b.upper.low).max(1) < 1e-14).any() for b in found):
             self._eps *= 3
         dimension = ledger.open.low.shape[1]
-        self.is_full = ledger.moves_made * (4 * dimension + 4 * ledger.bounder.size + 10) > MAX_PROOF_BYTES
+        self.is_full = ledger.moves_made * (4 * dimension + 4 * form_size + 10) > MAX_PROOF_BYTES
 
     def _charge(self, fragile: Mask) -> None:
         """Columns that may lose rank together defeat the minorant, so prove their own sub-table once."""
@@ -200,9 +203,17 @@ def _sample_width(ledger: Ledger) -> int:
     return int(np.clip(0.02 / _node_seconds(ledger), 16, 160))
 
 
+def _sizes(ledger: Ledger) -> tuple[int, int]:
+    """Of a batch, and of a form. They are kept, since each look at a ledger's bounder copies it."""
+    if ledger not in _known_sizes:
+        bounder = ledger.bounder
+        _known_sizes[ledger] = bounder.batch, bounder.size
+    return _known_sizes[ledger]
+
+
 def _node_seconds(ledger: Ledger) -> float:
     """A model, not a measurement, so that the same seed makes the same choices on any machine."""
-    (m, n), size = ledger.instance.shape, ledger.bounder.size
+    (m, n), size = ledger.instance.shape, _sizes(ledger)[1]
     if ledger.basis is None:
         return 2e-5 + 1e-7 * n * m * (size + 3 * (ledger.instance.rank == 1)) + 4e-8 * size**3
     return 2e-5 + 2.5e-7 * n * size + 3e-9 * n * size**2 + 4e-7 * size**2 + 1e-8 * size**3
