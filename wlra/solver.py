@@ -114,7 +114,9 @@ class _Run:
         start: Factors | None,
     ) -> None:
         self._whole = clock
-        self.clock = clock.limited(max(clock.remaining - _closing_seconds(problem), clock.remaining / 4))
+        closing = _closing_seconds(problem)
+        kept = closing if closing < clock.remaining / 2 else pricing_seconds(problem)
+        self.clock = clock.limited(max(clock.remaining - kept, clock.remaining / 4))
         """Ends early enough for the last fit to be tidied and priced."""
         self._problem, self._settings, self._on_progress, self._resume = problem, settings, on_progress, resume
         self._effort = Effort(

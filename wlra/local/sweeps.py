@@ -35,7 +35,7 @@ def sweep(table: Balanced, U: Floats, clock: Clock) -> Iterator[Swept]:
         fixed, triangle = np.linalg.qr(fixed)
         moving, gain, left = moving @ triangle.T, 0.0, 0.0
         for columns, rows, values, weights in _slabs(table, turned=bool(half % 2)):
-            slab_cost, slab_gain = _improve(values, weights, fixed[rows], moving[columns])
+            slab_cost, slab_gain = _improve(values, weights, fixed[rows], moving[columns], min(1 + half, _MOST_STEPS))
             gain, left = gain + slab_gain, left + slab_cost
             clock.spend(1e-8 * values.size * (1 + U.shape[1] / 20))
             if clock.expired:
@@ -74,7 +74,7 @@ def _slabs(table: Balanced, turned: bool) -> Iterator[tuple[slice, Indices | sli
         yield columns, rows, dense[0].reshape(-1, height), dense[1].reshape(-1, height)
 
 
-def _improve(values: Floats, weights: Floats, U: Floats, V: Floats) -> tuple[float, float]:
+def _improve(values: Floats, weights: Floats, U: Floats, V: Floats, steps: int) -> tuple[float, float]:
     """Move V in place. Returns the cost that is left, and the gain."""
     squares, residual = weights * weights, values - V @ U.T
     pull = squares * residual
@@ -82,7 +82,7 @@ def _improve(values: Floats, weights: Floats, U: Floats, V: Floats) -> tuple[flo
     direction, size = downhill, np.square(downhill).sum(1, keepdims=True)
     # A column with fewer entries than the rank is soon solved, and further steps would only follow its rounding.
     noise = 1e-20 * size
-    for _ in range(_MOST_STEPS):
+    for _ in range(steps):
         np.matmul(direction, U.T, out=pull)
         pull *= squares
         product = pull @ U
