@@ -92,3 +92,8 @@ def test_round_trip_through_json():
 def test_a_damaged_record_is_refused(damage):
     with pytest.raises(InputError, match="record"):
         Cells.from_dict(Cells.all_determined((2, 2)).to_dict() | damage)
+
+
+def test_past_the_limit_on_work_the_pattern_still_shows_short_rows(monkeypatch):
+    monkeypatch.setattr(determinacy, "MOST_WORK", 0)
+    assert cells_of([[1, 0, 1], [0, 1, 1], [1, 1, _], [5, _, _]], 2).first_undetermined == [(3, 1), (3, 2)]

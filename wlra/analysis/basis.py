@@ -117,7 +117,8 @@ def shortest(
     for count in np.unique(counts):
         chosen = lines[counts == count][::count]
         seen = other[partners[counts == count].reshape(-1, count)]
-        centre = seen.mean(axis=1) * has_offsets
+        # With offsets only differences count, and those from the smallest partner lose no digits.
+        centre = seen[np.arange(len(seen)), np.abs(seen).max(axis=2).argmin(axis=1)] * has_offsets
         seen = seen - centre[:, None]
         seen /= np.maximum(np.abs(seen).max(axis=2, keepdims=True), 1e-300)
         dropped = own[chosen] - np.einsum("iaj,ijb,ib->ia", np.linalg.pinv(seen, 1e-12), seen, own[chosen])

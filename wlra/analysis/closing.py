@@ -25,6 +25,8 @@ def closed(
     if priced.exact_fit:
         return tidy, priced, []
     before = price(fit)
-    if before.exact_fit or not priced.at_most <= (1 + min(eps / 1000, 1e-8)) * before.at_most:
+    # The claimed bound is lowered by the cost's rounding, so more of that widens the gap as a higher cost does.
+    allowed = (1 + min(eps / 100, 1e-6) - max(priced.rounding - before.rounding, 0)) * before.at_most
+    if before.exact_fit or not priced.at_most <= allowed:
         return fit, before, [KEPT_BASIS]
     return tidy, priced, [NOTE] * has_tie(problem, tidy)

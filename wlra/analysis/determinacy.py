@@ -26,6 +26,8 @@ NEGLIGIBLE = 1e-8
 MOVES = 1e-5
 # A cell diverges if it is this many times larger than everything observed in its row and column.
 DIVERGES = 1e4
+# Past this many observed cells times k^2, only the pattern is read.
+MOST_WORK = 2e9
 
 
 def classify(problem: Problem, fit: Factors) -> Cells:
@@ -88,15 +90,16 @@ def _free_cells(
     offsets = np.searchsorted(rows, np.arange(m + 1))
     by_row = Balanced((n, m), offsets, columns, np.zeros(len(rows)), np.ones(len(rows)))
     free = None
-    if problem.fits_dense and n <= m:
+    affordable = len(rows) * problem.rank**2 <= MOST_WORK
+    if affordable and problem.fits_dense and n <= m:
         free = _moving(by_row, *directions[::-1])
         free = None if free is None else free.T
-    elif problem.fits_dense:
+    elif affordable and problem.fits_dense:
         free = _moving(by_row.transposed, *directions)
-    weak_rows, weak_columns = (
-        _sees_too_little(by_row, directions[1]),
-        _sees_too_little(by_row.transposed, directions[0]),
-    )
+    weak_rows, weak_columns = row_groups < 0, column_groups < 0
+    if affordable:
+        weak_rows = _sees_too_little(by_row, directions[1])
+        weak_columns = _sees_too_little(by_row.transposed, directions[0])
     if free is not None:
         # Where both factors are free, the cell can move at second order even if both stand at zero.
         free[np.ix_(weak_rows, weak_columns)] = True

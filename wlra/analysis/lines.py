@@ -13,6 +13,8 @@ from wlra.model.problem import Problem
 
 _SAMPLED_CELLS = 200_000
 _FEW_CELLS = 5
+# A direction that holds less than this share of the regressors is rounding.
+_DEPENDENT = 1e-10
 # In medians of its column.
 _HEAVIEST = 30
 
@@ -46,7 +48,7 @@ def regress(table: Balanced, regressors: Floats, ridge: float = 0.0, penalised: 
     # Regressors of one size let `eliminate` tell a lost direction from one in small units.
     sizes = np.abs(regressors).max(axis=0)
     sizes[sizes == 0] = 1
-    point = eliminate(table, np.ascontiguousarray(regressors / sizes))
+    point = eliminate(table, np.ascontiguousarray(regressors / sizes), dependent=_DEPENDENT)
     return point._replace(V=point.V / sizes, roots=point.roots / sizes)
 
 

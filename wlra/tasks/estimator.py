@@ -112,9 +112,8 @@ class WeightedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def fit_transform(
         self, X: Any, y: Any = None, *, weights: Any = None, sigma: Any = None, inverse_variance: Any = None
     ) -> Floats:
-        """Fit, then transform, with the same weights in both steps."""
-        given = {"weights": weights, "sigma": sigma, "inverse_variance": inverse_variance}
-        return self.fit(X, **given).transform(X, **given)
+        """The scores of the fit itself."""
+        return self.fit(X, weights=weights, sigma=sigma, inverse_variance=inverse_variance).result_.U.copy()
 
     def inverse_transform(self, X: Any) -> Floats:
         check_is_fitted(self)
