@@ -66,13 +66,14 @@ def typical_weights(problem: Problem) -> Floats:
     if weights.min() == weights.max():
         return np.full(n, weights[0])
     typical = np.full(n, np.nan)
-    if len(weights) > (size := max(_SAMPLED_CELLS, 3 * n)):
+    if len(weights) > (size := max(_SAMPLED_CELLS, 10 * n)):
         typical[columns] = weights
-        chosen = np.unique(np.random.default_rng(0).integers(len(weights), size=size))
+        chosen = np.flatnonzero(np.random.default_rng(0).random(len(weights), np.float32) < size / len(weights))
         columns, weights = columns[chosen], weights[chosen]
     counts = np.bincount(columns, minlength=n)
-    ordered, first, seen = weights[np.lexsort((weights, columns))], np.cumsum(counts) - counts, counts > 0
-    typical[seen] = ordered[(first + counts // 2)[seen]]
+    # Positive doubles sort as their leading bits do, so one sort of integers finds every median, to six digits.
+    ordered, seen = np.sort(columns.astype(np.int64) << 32 | weights.view(np.int64) >> 32), counts > 0
+    typical[seen] = (ordered[(np.cumsum(counts) - (counts + 1) // 2)[seen]] << 32).view(float)
     ratios = np.minimum(weights / typical[columns], _HEAVIEST)
     typical[seen] *= np.sqrt(np.bincount(columns, ratios * ratios, n)[seen] / counts[seen])
     if (empty := np.isnan(typical)).any():
