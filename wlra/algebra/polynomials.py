@@ -1,14 +1,13 @@
 """Integer polynomials from enclosures of their roots, and their factors, in steps short enough to be stopped."""
 
 from collections.abc import Callable
-from concurrent.futures import wait
 from typing import NamedTuple
 
 from flint import acb, arb, arb_poly, ctx, fmpz, fmpz_poly, nmod_poly
-from loky import ProcessPoolExecutor
 
 from polysys import Deadline
 from polysys.precision import working_precision
+from wlra.algebra.apart import apart
 
 MAX_BITS = 2_000_000
 """Of a coefficient."""
@@ -30,6 +29,11 @@ class Roots(NamedTuple):
     real: list[arb]
     paired: list[acb]
     """Each stands for itself and its conjugate."""
+
+    @classmethod
+    def of(cls, leading: arb, roots: list[tuple[acb, bool]]) -> "Roots":
+        """From roots, each with whether it stands only for itself, and so is real."""
+        return cls(leading, [x.real for x, alone in roots if alone], [x for x, alone in roots if not alone])
 
 
 def integer_polynomial(enclose: Callable[[int], Roots], deadline: Deadline) -> fmpz_poly:
@@ -100,7 +104,8 @@ def factors(polynomial: fmpz_poly, deadline: Deadline) -> list[tuple[fmpz_poly, 
         return polynomial.factor()[1]
     if _is_seen_irreducible(polynomial, deadline):
         return [(substituted(polynomial, fmpz(1), deadline), 1)]
-    return _factors_apart(polynomial, deadline)
+    found = apart(_plain_factors, [int(c) for c in polynomial.coeffs()], deadline=deadline)
+    return [(fmpz_poly(coefficients), multiplicity) for coefficients, multiplicity in found]
 
 
 def _is_seen_irreducible(polynomial: fmpz_poly, deadline: Deadline) -> bool:
@@ -119,18 +124,6 @@ def _is_seen_irreducible(polynomial: fmpz_poly, deadline: Deadline) -> bool:
             if not possible:
                 return True
     return False
-
-
-def _factors_apart(polynomial: fmpz_poly, deadline: Deadline) -> list[tuple[fmpz_poly, int]]:
-    """In a process of its own, since nothing else can stop one long call to FLINT."""
-    pool = ProcessPoolExecutor(1)
-    try:
-        future = pool.submit(_plain_factors, [int(coefficient) for coefficient in polynomial.coeffs()])
-        while not wait([future], 0.05).done:
-            deadline.check()
-        return [(fmpz_poly(coefficients), multiplicity) for coefficients, multiplicity in future.result()]
-    finally:
-        pool.shutdown(kill_workers=True)
 
 
 def _plain_factors(coefficients: list[int]) -> list[tuple[list[int], int]]:

@@ -76,8 +76,7 @@ class Census:
             costs = [(self._cost(point, bits) * scale, point.is_real) for point in self._points]
             roots = [arb(factor * scale).sqrt() for factor in self._row_factors]
             B = arb_mat([[root * b for b in row] for root, row in zip(roots, self._L * self._A, strict=True)])
-            real, paired = [c.real for c, is_real in costs if is_real], [c for c, is_real in costs if not is_real]
-            return Roots(self._minors.denominator(B, deadline), real, paired)
+            return Roots.of(self._minors.denominator(B, deadline), costs)
 
         whole = substituted(integer_polynomial(enclose, deadline), scale, deadline)
         candidates, bits = [factor for factor, _ in factors(whole, deadline)], PRECISION

@@ -1,13 +1,14 @@
 """All complex critical points of the cost, exactly, by a resultant of its gradient equations."""
 
 import random
-from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from flint import fmpq_poly, fmpz, fmpz_mat, fmpz_mpoly, fmpz_mpoly_ctx, fmpz_poly
 
 from polysys import Deadline
 from wlra.algebra.polynomials import factors
+from wlra.algebra.resultants.conjugates import Conjugates
 from wlra.algebra.resultants.cost import Cost, form
 
 _ATTEMPTS = 12
@@ -25,13 +26,15 @@ class _PoorCoordinates(Exception):
 
 
 class Family(NamedTuple):
-    """Conjugate critical points: q(x), for each root x of an irreducible polynomial."""
+    """Conjugate critical points: q = (x, 1) or (x, y, 1), for each root x of an irreducible polynomial."""
 
     polynomial: fmpz_poly
     multiplicity: int
-    q: tuple[fmpz_poly, ...]
-    denominator: fmpz
-    """Clears every product that takes, for each root, one coordinate of q / q[-1]."""
+    roots: Conjugates
+    y: tuple[fmpz_poly, fmpz_poly] | None = None
+    """Its numerator and denominator, as polynomials in x."""
+    y_scale: fmpz = fmpz(1)
+    """At every prime, |y_scale y| <= max(1, |x|)."""
 
 
 class CriticalPoints(NamedTuple):
@@ -69,9 +72,8 @@ def _on_line(cost: Cost, deadline: Deadline) -> list[Family]:
     if g.degree() < 4 * len(cost.terms) - 2:
         raise _PoorCoordinates
     deadline.check()
-    q = fmpz_poly([0, 1]), fmpz_poly([1])
     kept = [(factor, power) for factor, power in factors(g, deadline) if not _divides(factor, denominator)]
-    return [Family(factor, power, q, factor.leading_coefficient()) for factor, power in kept]
+    return [Family(factor, power, Conjugates(factor, deadline)) for factor, power in kept]
 
 
 def _in_plane(cost: Cost, deadline: Deadline) -> list[Family]:
@@ -88,6 +90,7 @@ def _in_plane(cost: Cost, deadline: Deadline) -> list[Family]:
         raise _PoorCoordinates
     (s0, s1), resultant = _last_subresultants(first, second, deadline)
     common = s0.gcd(s1)
+    deadline.check()
     q = fmpz_poly([0, 1]) * (s1 // common), -s0 // common, s1 // common
     families, y_scale = [], fmpz(0)
     for part in gradient:
@@ -96,7 +99,7 @@ def _in_plane(cost: Cost, deadline: Deadline) -> list[Family]:
         deadline.check()
         if not _divides(factor, s1):  # Then s1 y + s0 = 0 gives the only common zero above each root.
             if not any(_divides(factor, form(G, q)) for _, G in cost.terms):
-                families.append(Family(factor, power, q, factor.leading_coefficient() * y_scale ** factor.degree()))
+                families.append(Family(factor, power, Conjugates(factor, deadline), q[1:], y_scale))
         elif not _only_poles(first, second, denominator.primitive()[1], fmpq_poly(factor), deadline):
             raise _PoorCoordinates
     return families
@@ -122,11 +125,11 @@ def _last_subresultants(a: Bivariate, b: Bivariate, deadline: Deadline) -> tuple
     while len(b) > 1:
         drop, remainder = len(a) - len(b), a
         for shift in range(drop, -1, -1):
-            deadline.check()
             padded = [fmpz_poly()] * shift + b[:-1]
-            remainder = [b[-1] * mine - remainder[-1] * its for mine, its in zip(remainder[:-1], padded, strict=True)]
+            pairs = _polled(zip(remainder[:-1], padded, strict=True), deadline)
+            remainder = [b[-1] * mine - remainder[-1] * its for mine, its in pairs]
         divisor = g * h**drop
-        a, b = b, _trimmed([coefficient // divisor for coefficient in remainder])
+        a, b = b, _trimmed([coefficient // divisor for coefficient in _polled(remainder, deadline)])
         g = a[-1]
         h = g**drop // h ** (drop - 1) if drop else h
     if len(a) != 2 or not b:
@@ -147,13 +150,19 @@ def _gcd(
     a, b = (_trimmed([fmpq_poly(coefficient) % modulus for coefficient in side]) for side in (first, second))
     while b:
         inverse = b[-1].xgcd(modulus)[1]
-        b = [coefficient * inverse % modulus for coefficient in b]
+        b = [coefficient * inverse % modulus for coefficient in _polled(b, deadline)]
         while len(a) >= len(b):
-            deadline.check()
             shift = len(a) - len(b)
-            a = _trimmed(a[:shift] + [(mine - a[-1] * its) % modulus for mine, its in zip(a[shift:], b, strict=True)])
+            pairs = _polled(zip(a[shift:], b, strict=True), deadline)
+            a = _trimmed(a[:shift] + [(mine - a[-1] * its) % modulus for mine, its in pairs])
         a, b = b, a
     return a
+
+
+def _polled(items: Iterable[Any], deadline: Deadline) -> Iterator[Any]:
+    for item in items:
+        deadline.check()
+        yield item
 
 
 def _trimmed(coefficients: list) -> list:

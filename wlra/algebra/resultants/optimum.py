@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from flint import arb, fmpq, fmpz, fmpz_mat, fmpz_poly
+from flint import arb, fmpq, fmpz_mat, fmpz_poly
 
 from polysys import Deadline
 from polysys.precision import working_precision
 from wlra.algebra.findings import Findings, Kind
 from wlra.algebra.resultants.cost import Cost
-from wlra.algebra.resultants.elimination import CriticalPoints, Degenerate, Family, critical_points
+from wlra.algebra.resultants.elimination import CriticalPoints, Degenerate, critical_points
 from wlra.algebra.resultants.real_points import FIRST_PRECISION, LAST_PRECISION, RealPoint, real_points
 from wlra.algebra.resultants.values import minimal_polynomial
 from wlra.algebra.table import Entry
@@ -84,19 +84,16 @@ class Landscape:
             else:
                 with working_precision(precision):
                     value = arb(critical.cost.constant)
-                found.append(Candidate(RealPoint(value, Kind.MINIMUM, [1.0] * critical.cost.size, _ANYWHERE), pole))
+                found.append(Candidate(RealPoint(value, Kind.MINIMUM, [1.0] * critical.cost.size, None), pole))
         return sorted(found, key=lambda one: one.point.cost.mid())
 
     def _polynomial(self, candidate: Candidate) -> fmpz_poly:
         cost, family = self._critical[candidate.pole].cost, candidate.point.family
-        if not cost.terms:
+        if family is None:
             return fmpz_poly([-cost.constant.p, cost.constant.q])
         if id(family) not in self._polynomials:
             self._polynomials[id(family)] = minimal_polynomial(cost, family, self._deadline)
         return self._polynomials[id(family)]
-
-
-_ANYWHERE = Family(fmpz_poly([0, 1]), 1, (), fmpz(1))
 
 
 def _critical(cost: Cost, deadline: Deadline) -> CriticalPoints:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from flint import arb, arb_mat, fmpz_poly
 
 from polysys import Deadline
-from polysys.algebraic import real_balls
 from polysys.precision import working_precision
 from wlra.algebra.findings import ACCURACY, Kind, Point, is_sharp
 from wlra.algebra.resultants.cost import form
@@ -21,7 +20,8 @@ class RealPoint(NamedTuple):
     kind: Kind
     p: list[float]
     """Scaled so that its largest entry is 1."""
-    family: Family
+    family: Family | None
+    """None where the cost is the same everywhere."""
 
     def rounded(self) -> Point:
         return Point(max(0.0, float(self.cost)), self.kind, self.p)
@@ -32,10 +32,12 @@ def real_points(critical: CriticalPoints, precision: int, deadline: Deadline) ->
     points = []
     for family in critical.families:
         for bits in (precision << doubling for doubling in range((LAST_PRECISION // precision).bit_length())):
-            deadline.check()
-            with working_precision(bits):
-                roots = real_balls(family.polynomial)
-                found = [point for root in roots if (point := _examine(critical, family, root))]
+            roots, found = family.roots.enclosed(bits, only_real=True), []
+            for root in roots:
+                deadline.check()
+                with working_precision(bits):
+                    if point := _examine(critical, family, root.real):
+                        found.append(point)
             if len(found) == len(roots):
                 points += found
                 break
@@ -45,8 +47,7 @@ def real_points(critical: CriticalPoints, precision: int, deadline: Deadline) ->
 
 
 def _examine(critical: CriticalPoints, family: Family, root: arb) -> RealPoint | None:
-    coordinates = [coordinate(root) for coordinate in family.q]
-    q = [coordinate / coordinates[-1] for coordinate in coordinates]
+    q = [root, *([family.y[0](root) / family.y[1](root)] if family.y else []), arb(1)]
     cost = sum((form(N, q) / form(G, q) for N, G in critical.cost.terms), arb(critical.cost.constant))
     kind = _kind_on_line(critical, family, root) if len(q) == 2 else _kind_in_plane(critical, family, q)
     p = (arb_mat(critical.basis) * arb_mat([[coordinate] for coordinate in q])).entries()
