@@ -1,10 +1,12 @@
 import math
+from fractions import Fraction
 from itertools import islice
 
 import numpy as np
 import pytest
 import sympy
 
+import wlra
 from polysys import OutOfTime
 from wlra.algebra.method import propose
 from wlra.algebra.resultants import optimum
@@ -103,6 +105,16 @@ def test_generic_weights(shape, rank, count):
 )
 def test_known_minimal_polynomials(problem, polynomial):
     assert exact(problem)["minimal_polynomial"] == polynomial
+
+
+def test_fractions_are_not_rounded():
+    result = wlra.solve([[Fraction(1, 3), 1], [1, -1]], weights=[[2, 1], [1, 2]], rank=1, method="exact", workers=1)
+    assert result.details["minimal_polynomial"] == [135, -191]
+    assert any("1/3 exactly" in note and "nearest doubles" in note for note in result.notes)
+    tall = [[Fraction(1, 3), 0], [0, 1], [0, 0]]  # It is transposed on the way.
+    sigma = [[Fraction(7, 3)] * 2] * 3
+    assert wlra.solve(tall, sigma=sigma, rank=1, method="exact", workers=1).details["minimal_polynomial"] == [49, -1]
+    assert "doubles" not in exact(instance([[1, 0.5], [1, -1]]))["notes"]
 
 
 def test_critical_points_with_a_singular_hessian():

@@ -4,21 +4,16 @@ from collections.abc import Callable
 from concurrent.futures import wait
 from typing import Any, TypeVar
 
-from loky import ProcessPoolExecutor
-
 from polysys import Deadline
+from wlra.runtime.executors import open_executor
 
 Answer = TypeVar("Answer")
 
 
 def apart(call: Callable[..., Answer], *arguments: Any, deadline: Deadline) -> Answer:
     """Makes the call in a process of its own. FLINT's polynomials and balls do not pickle, so pass integers."""
-    pool = ProcessPoolExecutor(1)
-    try:
-        future = pool.submit(call, *arguments)
+    with open_executor(1) as executor:
+        future = executor.submit(call, *arguments)
         while not wait([future], 0.05).done:
             deadline.check()
-        answer: Answer = future.result()
-        return answer
-    finally:
-        pool.shutdown(kill_workers=True)
+        return future.result()

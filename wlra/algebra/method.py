@@ -95,7 +95,9 @@ def propose(problem: Problem, settings: Settings, clock: Clock) -> Proposal:
     except TooLong:
         notes.append(f"The minimal polynomial is not given, since it would take over {MAX_BITS:,} bits a coefficient.")
     except Degenerate as cause:
-        raise MethodRefused(f"exact cannot list the critical points, since {cause}; {_INSTEAD}") from None
+        if found is None:
+            raise MethodRefused(f"exact cannot list the critical points, since {cause}; {_INSTEAD}") from None
+        notes.append(f"Resultants could add nothing, since {cause}.")
     assert found is not None
 
     if found.optimum is not None:

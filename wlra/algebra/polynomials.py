@@ -69,7 +69,7 @@ def _expanded(roots: Roots, deadline: Deadline) -> arb_poly:
     def times(a: arb_poly, b: arb_poly) -> arb_poly:
         deadline.check()
         a, b = sorted((a, b), key=len, reverse=True)
-        if (len(a) + len(b)) * ctx.prec <= _ONE_PRODUCT:
+        if len(a) <= 3 or (len(a) + len(b)) * ctx.prec <= _ONE_PRODUCT:
             return a * b
         half, coefficients = len(a) // 2, a.coeffs()
         return times(arb_poly(coefficients[:half]), b) + times(arb_poly(coefficients[half:]), b).left_shift(half)
