@@ -17,11 +17,16 @@ def test_a_stored_result_opens_and_verifies(folder):
     result = wlra.load(folder)
     A, W = (np.loadtxt(folder / name, delimiter=",") for name in ("A.csv", "W.csv"))
     verdict = wlra.verify(A, result, weights=W)
-    assert result.status == "optimal" and verdict.lower_bound == result.lower_bound and verdict.gap <= result.eps
+    assert verdict.lower_bound == result.lower_bound > 0
+    is_unfinished = folder.name == "best"
+    assert (result.status, verdict.gap <= result.eps) == (
+        "time_limit" if is_unfinished else "optimal",
+        not is_unfinished,
+    )
     assert np.square(W * (A - result.U @ result.V)).sum() == pytest.approx(result.cost)
 
 
 def test_every_kind_of_step_is_stored():
     text = "".join((folder / "certificate.json").read_text() for folder in FOLDERS)
     kinds = {"spectral", "blocks", "caps", "tree", "charge", "simplex", "kernel", "parts", "lowered", "transposed"}
-    assert kinds <= set(re.findall(r'"kind": "(\w+)"', text))
+    assert kinds | {"best"} <= set(re.findall(r'"kind": "(\w+)"', text))

@@ -1,6 +1,6 @@
 """Each column's cost as a ratio p'Np / p'Gp, where p holds the minors of U in a chosen basis."""
 
-from itertools import combinations
+from itertools import combinations, product
 from math import comb, prod
 from typing import NamedTuple
 
@@ -40,14 +40,15 @@ class Ratios:
         position = {rows: at for at, rows in enumerate(sets)}
         self.columns = []
         for a, w in zip(by_column.A, by_column.W, strict=True):
-            L = arb_mat(comb(m, k + 1), self.size)
-            for at, J in enumerate(combinations(range(m), k + 1)):
+            N = arb_mat(self.size, self.size)
+            for J in combinations(range(m), k + 1):
                 volume = prod((w[i] for i in J), start=ONE)
-                for t, i in enumerate(J):
-                    L[at, position[J[:t] + J[t + 1 :]]] = (-1) ** t * volume * a[i]
+                row_of_L = [(position[J[:t] + J[t + 1 :]], (-1) ** t * volume * a[i]) for t, i in enumerate(J)]
+                for (first, x), (second, y) in product(row_of_L, repeat=2):
+                    N[first, second] += x * y
             g = [prod((w[i] * w[i] for i in rows), start=ONE) for rows in sets]
             alpha = squared_length([w[i] * a[i] for i in range(m)])
-            self.columns.append(Column(self.Bt * (L.transpose() * L) * self.B, g, alpha))
+            self.columns.append(Column(self.Bt * N * self.B, g, alpha))
 
     def G(self, g: Vector) -> arb_mat:
         return self.Bt * diagonal(g) * self.B
