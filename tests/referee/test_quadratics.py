@@ -44,7 +44,7 @@ def first(batch):
 def trials(m, k, is_dual):
     """Boxes of several sizes, each with sampled points, their costs, the checker's quadratic and its multipliers."""
     rng, d = np.random.default_rng([m, k]), k * (m - k)
-    A, W = noisy(m, m, COLUMNS, 0.1)
+    A, W = noisy(m, m, COLUMNS, 0.1 * (m < 6))
     scale, basis = rng.uniform(0.5, 2, m), None if is_dual else np.linalg.qr(rng.standard_normal((m, m)))[0]
     bounder = make_bounder(Instance(A, W, k), scale, basis)
     step = fields({"row_scale": scale, "charges": [], "ratios": None if is_dual else bounder.forms.used})

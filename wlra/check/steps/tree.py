@@ -90,6 +90,7 @@ def _without_noise(quadratics: Quadratics, level: float) -> Quadratics:
     Another machine would guess otherwise, so a new move may not rely on such a quadratic.
     """
     form, at_centre = quadratics.matrix, quadratics.matrix[:, :1, :1]
+    assert form.radius is not None
     is_noise = at_centre.radius > 0.4 * (np.abs(at_centre.mid) + level * quadratics.least_scale[:, None, None])
     return replace(quadratics, matrix=Ball(form.mid, np.where(is_noise, np.inf, form.radius)))
 

@@ -60,7 +60,8 @@ class DualBounder(Bounder):
         guess = guesses.dual_multipliers(
             *shown((a_pivot.mid, a_other.mid, s_pivot, s_other, centre, half)), self._algebra
         )
-        floors, used = np.zeros((count, n)), {}
+        floors: Floats = np.zeros((count, n))
+        used = {}
         if self.rank == 1:
             floors, separators = column_floors(self.A.T, self.W.T, *self.ranges(boxes), self._algebra)
             used["separators"] = separators.swapaxes(1, 2)
