@@ -1,6 +1,5 @@
 """Keeps the arrays that a bound rests on out of the reach of searches and guesses."""
 
-import copy
 from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar
 
@@ -37,18 +36,22 @@ def shown(value: Value) -> Value:
     stand_in: Any = value
     if isinstance(value, np.ndarray):
         stand_in = value.view()
-        stand_in.setflags(write=False)
-    elif isinstance(value, tuple | list):
-        stand_in = getattr(value, "_make", tuple)(map(shown, value))
+        stand_in.setflags(False)
+    elif isinstance(value, tuple):
+        stand_in = tuple.__new__(type(value), map(shown, value))
     elif isinstance(value, dict):
-        stand_in = {name: shown(item) for name, item in value.items()}
-    elif hasattr(value, "__dict__"):
-        stand_in = copy.copy(value)
+        stand_in = dict(zip(value, map(shown, value.values()), strict=True))
+    elif hasattr(value, "__dict__") and not callable(value):
+        stand_in = object.__new__(type(value))
         vars(stand_in).update(shown(vars(value)))
     return stand_in
 
 
-def guessed(guess: Any, shape: tuple[int, ...], least: float = -np.inf, most: float = np.inf) -> Any:
+def guessed(guess: Any, shape: tuple[int, ...], least: float | None = None, most: float | None = None) -> Any:
     """A copy of a guess, in the shape and the range for which the bound is proved. What is not finite counts as 0."""
-    numbers = np.broadcast_to(np.asarray(guess, dtype=float), shape)
-    return np.minimum(np.maximum(np.where(np.isfinite(numbers), numbers, 0.0), least), most)
+    numbers = np.empty(shape)
+    numbers[...] = guess
+    numbers[~np.isfinite(numbers)] = 0.0
+    if least is not None:
+        np.maximum(numbers, least, out=numbers)
+    return numbers if most is None else np.minimum(numbers, most, out=numbers)

@@ -65,7 +65,7 @@ class ChartMinors:
             inversions = np.triu(chosen[:, :, None] > chosen[:, None, :]).sum((1, 2))
             target = positions(np.sort(chosen), size)
             self._source[charts, target], self._sign[charts, target] = index, (-1.0) ** inversions
-        self._expansions = [self._expansion(order) for order in range(2, min(rank, self._free) + 1)]
+        self._expansions = tuple(self._expansion(order) for order in range(2, min(rank, self._free) + 1))
 
     def _expansion(self, order: int) -> tuple[Indices, Indices]:
         """For each minor of Z of this order: the entries of its first column, and their cofactors."""
