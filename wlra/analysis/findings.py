@@ -1,5 +1,8 @@
 """The findings of a fresh solve. Each is worked out when first read, so the solve itself pays for none."""
 
+# mypy takes a decorated cached_property for one that cannot be set.
+# mypy: disable-error-code="override"
+
 import math
 from dataclasses import replace
 from functools import cached_property
@@ -27,7 +30,7 @@ class FreshFindings(Findings):
 
     @cached_property
     @_quietly
-    def columns(self) -> ColumnSummary:  # type: ignore[override]
+    def columns(self) -> ColumnSummary:
         return column_summary(self._problem)
 
     @cached_property
@@ -68,7 +71,7 @@ class FreshFindings(Findings):
 
     @cached_property
     @_quietly
-    def shares(self) -> Shares:  # type: ignore[override]
+    def shares(self) -> Shares:
         """What the fit explains, shared out by each component's size on the cells that it keeps."""
         problem, U, V = self._problem, self._fit.U, self._fit.V * self.columns.weights
         lengths = np.linalg.norm(V, axis=1)

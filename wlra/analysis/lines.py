@@ -11,7 +11,7 @@ from wlra.model.factors import Factors
 from wlra.model.findings import ColumnSummary
 from wlra.model.problem import Problem
 
-_SAMPLED_CELLS = 200_000
+_SAMPLED_CELLS = 1_000_000
 _FEW_CELLS = 5
 # A direction that holds less than this share of the regressors is rounding.
 _DEPENDENT = 1e-10
@@ -54,7 +54,7 @@ def regress(table: Balanced, regressors: Floats, ridge: float = 0.0, penalised: 
 
 def lacks_a_direction(roots: Floats) -> Mask:
     """The lines of a regression whose cells do not fix all their unknowns."""
-    return ~roots[:, -1].any(axis=1)
+    return np.asarray(~roots[:, -1].any(axis=1))
 
 
 def typical_weights(problem: Problem) -> Floats:
@@ -66,7 +66,7 @@ def typical_weights(problem: Problem) -> Floats:
     if weights.min() == weights.max():
         return np.full(n, weights[0])
     typical = np.full(n, np.nan)
-    if len(weights) > (size := max(_SAMPLED_CELLS, 10 * n)):
+    if len(weights) > (size := max(_SAMPLED_CELLS, 3 * n)):
         typical[columns] = weights
         chosen = np.flatnonzero(np.random.default_rng(0).random(len(weights), np.float32) < size / len(weights))
         columns, weights = columns[chosen], weights[chosen]

@@ -43,7 +43,7 @@ class Cells:
 
     @classmethod
     def all_determined(cls, shape: tuple[int, int]) -> "Cells":
-        return cls(*(np.zeros(length, np.int64) for length in (*shape, 0, 0)))
+        return cls(np.zeros(shape[0], np.int64), np.zeros(shape[1], np.int64), *np.zeros((2, 0), np.int64))
 
     @property
     def shape(self) -> tuple[int, int]:
