@@ -14,20 +14,23 @@ from wlra.check.root import Root, is_empty
 from wlra.errors import InvalidCertificate, MethodRefused
 from wlra.local.models import convex, descent
 from wlra.local.models.frame import Frame, ModelFit, Pair
+from wlra.model.arrays import Floats
 from wlra.model.factors import Factors
 from wlra.model.methods import LOCAL_SEARCHES, PROVERS
 from wlra.model.problem import MAX_DENSE_CELLS, Problem
 from wlra.model.proof import Model, Parts
 from wlra.model.settings import Settings
 from wlra.prove.models.tables import bordered, inner_factors, outer_pair, plain_stand_in
-from wlra.prove.models.tilt import choose_tilt
+from wlra.prove.models.tilt import Tilt, Tilts
 from wlra.prove.strategy import prove, prover_of, refuse_if_unfit
 from wlra.prove.task import FINEST_EPS, Effort, Task
 from wlra.runtime.clock import Clock
 
 CONVEX = "convex"
 _CONVEX_REASON = "under a ridge, the slopes at the fit bound the cost at every rank"
-_MOST_TILTS, _DEFAULT_STARTS = 4, 10
+_MOST_TILTS, _MOST_RIVALS, _DEFAULT_STARTS = 5, 8, 10
+# The limit on |U|^2 that a rough bound usually gives, as a multiple of the best fit's.
+_LIKELY_SIZE = 1.3
 
 
 class ModelSearch:
@@ -41,6 +44,8 @@ class ModelSearch:
         self.on_cost: Callable[[float], None] = lambda cost: None
         self._starts: Iterator[ModelFit] | None = None
         self._running: tuple[Model, Task] | None = None
+        self._shortfall = 0.0
+        """The share of the cost that the best tilt seems to lose."""
         self._margin = max(min(self.eps, 0.01) / 50, FINEST_EPS / 10)
 
     @property
@@ -71,7 +76,7 @@ class ModelSearch:
             if not self.is_convex:
                 self.descend_from(pair, method)
         if self.is_convex:
-            self.solve_convex(proving=proving)
+            self.solve_convex(self.clock, proving=proving)
             return
         self.restart((settings.starts or (1 if proving or start else _DEFAULT_STARTS)) - bool(start), 1.0, method)
         if proving and not price_fit(self.problem, self.factors()).exact_fit:
@@ -116,14 +121,14 @@ class ModelSearch:
             self.bound, self.method, self.proof = bound, method if bound else "", step
             self.on_bound(bound)
 
-    def solve_convex(self, *, proving: bool = True) -> None:
+    def solve_convex(self, clock: Clock, *, proving: bool = True) -> None:
         """With the rank free. At a lower rank, its fits are too wide, but its bound holds."""
         frame, (m, _) = self.frame, self.frame.shape
         if proving and m > MAX_SHORT_SIDE:
             self.effort.obstacles.append(f"a ridge is proved only up to {MAX_SHORT_SIDE:,} lines on the short side")
             proving = False
         check_seconds = proving * (4e-7 * len(frame.rows) + 1e-7 * m**2 + 2.5e-10 * m**3)
-        clock = self.clock.limited(max(self.clock.remaining - check_seconds, 0.5 * self.clock.remaining))
+        clock = clock.limited(max(clock.remaining - check_seconds, 0.5 * clock.remaining))
         start, best = frame.entered(self.fit) if self.fit.cost < math.inf else None, None
         for found in convex.rounds(frame, start, self.effort.seed, clock):
             if self.is_convex:
@@ -157,7 +162,7 @@ class ModelSearch:
         objective, (m, n) = self.problem.objective, self.frame.shape
         if (m + 1) * (n + m + 1) > MAX_DENSE_CELLS or (objective.ridge and m > MAX_SHORT_SIDE):
             if objective.ridge:
-                self.solve_convex()
+                self.solve_convex(self.clock)
             self.effort.obstacles.append(
                 f"the provers need the dense table, which would pass {MAX_DENSE_CELLS:,} cells"
             )
@@ -166,50 +171,92 @@ class ModelSearch:
         cost = self.fit.cost
         self.restart(6 if objective.ridge or objective.nonnegative else 0, 0.08)
         for attempt in range(_MOST_TILTS):
-            if self.is_over:
-                return
             # The stored trees are about the stored table, so that one is kept while its fit stands.
-            kept = resumed if not attempt and self.fit.cost > cost / (1 + 0.05 * self.eps) else None
+            keeps = resumed and not (attempt or is_empty(resumed.proof)) and self.fit.cost * (1 + self.eps) > cost
             cost = self.fit.cost
             with suppress(InvalidCertificate, np.linalg.LinAlgError):
-                self._prove_table(kept if kept and not is_empty(kept.proof) else self._tilted(provers), provers)
-            if not self.is_over:
-                self.restart(30, 0.3)
-            if self.fit.cost > cost / (1 + 0.05 * self.eps):
+                if not self.is_over and (step := resumed if keeps else self._tilted(provers)):
+                    if self._shortfall > self.eps and not attempt and self._prepare_for_a_gap():
+                        continue
+                    self._prove_table(step, provers)
+            if not self.is_over and self.fit.cost == cost:
+                self.restart(10, 0.3)
+            if self.is_over or self.fit.cost > cost / (1 + 0.05 * self.eps):
                 break
-        self._fall_back(provers)
+        if self._shortfall > self.eps and not self.is_settled:
+            self.effort.notes.append(self._why_open())
 
-    def _fall_back(self, provers: Sequence[str]) -> None:
+    def _prepare_for_a_gap(self) -> bool:
+        """No table will show a better fit, so local search must. Says whether it did."""
+        if self.problem.objective.ridge:
+            self.solve_convex(self.clock.trial(0.1))
+        return self.restart(40, 0.3)
+
+    def _why_open(self) -> str:
         objective = self.problem.objective
-        if objective.ridge and not self.is_over:
-            self.solve_convex()
-        if objective.nonnegative and not self.is_settled:
-            known = (
-                "the bound ignores the signs" if objective.offsets and not objective.ridge else "it uses only U V >= 0"
-            )
-            self.effort.notes.append(f"No tight bound is known for these non-negative factors: {known}.")
+        if objective.nonnegative and objective.offsets and not objective.ridge:
+            return "No bound is known for non-negative factors beside offsets, so this one ignores the signs."
+        lost = " and ".join(["the ridge"] * (objective.ridge > 0) + ["the signs"] * objective.nonnegative)
+        return f"The proof puts a linear term in place of {lost}. That loses too much here for the gap to close."
 
-    def _tilted(self, provers: Sequence[str]) -> Model:
-        frame, pair = self.frame, self.frame.priced(self.frame.entered(self.fit))
-        tilt = choose_tilt(frame, pair, self._margin, self.clock.trial(0.1))
-        if tilt is None:
+    def _tilted(self, provers: Sequence[str]) -> Model | None:
+        """The step that promises most, by local search on its table. None if that search finds a better fit."""
+        frame, objective, cost = self.frame, self.problem.objective, self.fit.cost
+        pair, clock = frame.priced(frame.entered(self.fit)), self.clock.trial(0.3)
+        if not (objective.ridge or objective.nonnegative):
             return bordered(frame, pair)
-        slopes = {"tilt": frame.given_slopes(tilt.values)}
-        slopes |= {} if tilt.raised is None else {"raised": frame.given_slopes(tilt.raised)}
-        if not tilt.excess.size:
-            return replace(bordered(frame, pair), **slopes)
+        tilts, penalty = Tilts(frame, pair, self._margin, clock), objective.ridge * 2 * np.square(self.fit.U).sum()
+        best, promise = None, -math.inf
+
+        def consider(tilt: Tilt | None) -> Floats:
+            nonlocal best, promise
+            promised, rival = self._promise(self._step(pair, tilt, _LIKELY_SIZE * np.square(self.fit.U).sum()), clock)
+            if promised > promise:
+                best, promise = tilt, promised
+            return rival
+
+        def is_decided() -> bool:
+            return promise * (1 + 0.5 * self.eps) >= cost or self.fit.cost < cost / (1 + 0.05 * self.eps)
+
+        for _ in range(_MOST_RIVALS if objective.ridge else 1):
+            tilts.charge(consider(tilts.stationary()))
+            if is_decided() or promise < cost - 0.5 * penalty or clock.expired:
+                break
+        for tilt in () if is_decided() else tilts.cautious():
+            consider(tilt)
+        if self.fit.cost < cost / (1 + 0.05 * self.eps):
+            return None
+        self._shortfall = 1 - promise / cost
+        if best is None or not best.excess.size:
+            return self._step(pair, best, 0.0)
         # The pads must grow with the largest U that could still win, which a rough bound on the misfit limits.
-        ridge = self.problem.objective.ridge
-        penalty = ridge * float(np.square(self.fit.U).sum() + np.square(self.fit.V).sum())
         rough = bordered(frame, pair)
-        task, _, _ = self._inner_task(rough, self.clock.trial(0.15))
-        task.eps = min(max(0.15 * penalty / (self.fit.cost - penalty + 1e-300), self.eps), 1.0)
-        prove(task, [name for name in provers if name != "subspace"] or provers)
+        task, _, _ = self._inner_task(rough, self.clock.trial(0.2))
+        task.eps = min(max(0.15 * penalty / (cost - penalty + 1e-300), self.eps), 1.0)
+        prove(task, provers)
         rough = replace(rough, proof=task.proof)
         self.submit(rough, task.method)
-        size = (self.fit.cost - model_bound(self.problem, rough, self.effort.checker)) / (2 * ridge)
-        pads = tilt.excess * math.sqrt(size * ridge / frame.ridge)
-        return replace(bordered(frame, pair, pads.shape[1]), **slopes, pads=pads, size=size, rough=rough)
+        size = (cost - model_bound(self.problem, rough, self.effort.checker)) / (2 * objective.ridge)
+        return replace(self._step(pair, best, size), rough=rough)
+
+    def _step(self, pair: Pair, tilt: Tilt | None, size: float) -> Model:
+        frame = self.frame
+        if tilt is None:
+            return bordered(frame, pair)
+        raised = None if tilt.raised is None else frame.given_slopes(tilt.raised)
+        step = replace(bordered(frame, pair, tilt.excess.shape[1]), tilt=frame.given_slopes(tilt.values), raised=raised)
+        pads = tilt.excess * math.sqrt(size * self.problem.objective.ridge / frame.ridge) if tilt.excess.size else None
+        return step if pads is None else replace(step, pads=pads, size=float(size))
+
+    def _promise(self, step: Model, clock: Clock) -> tuple[float, Floats]:
+        """What the step would prove if local search has solved its table; and that fit, on the observed cells."""
+        task, reduction, root = self._inner_task(step, clock)
+        task.restart(5, 0.3)
+        U, V, frame = task.fit.U, np.ldexp(task.fit.V, root.value_power), self.frame
+        promised, rival = reduction.bound(root.in_given_units(task.fit.cost)), outer_pair(frame, self.fit, step, U, V)
+        if promised * (1 + 0.5 * self.eps) < self.fit.cost:
+            self.descend_from(rival)
+        return promised, frame.values - frame.residual(rival)
 
     def _inner_task(self, step: Model, clock: Clock) -> tuple[Task, Reduction, Root]:
         reduction = Reduction(self.problem, step)

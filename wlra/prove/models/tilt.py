@@ -1,5 +1,6 @@
 """Chooses the tilt: a slope of the penalty at the best fit, under which that fit is still stationary."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -22,21 +23,60 @@ class Tilt(NamedTuple):
     """E with raised raised' <= ridge^2 I + ridge E E'. It has no columns if the ridge pays for the whole tilt."""
 
 
-def choose_tilt(frame: Frame, pair: Pair, margin: float, clock: Clock) -> Tilt | None:
-    objective, nothing = frame.objective, np.zeros((frame.shape[0], 0))
-    if not (objective.ridge or (objective.nonnegative and not objective.offsets)):
-        return None
-    slopes = np.square(frame.weights) * frame.residual(pair)
-    pushes = _sign_multipliers(frame, pair, slopes, clock) if objective.nonnegative else np.zeros(len(slopes))
-    if not objective.ridge:
-        return Tilt(-pushes, None, nothing) if pushes.any() else None
-    tilt = without_offsets(frame, _within_ridge(frame, pair, slopes + pushes, clock) - pushes, clock) * (1 - margin)
-    raised = tilt + pushes * (1 - margin)
-    table = frame.matrix(raised).toarray()
+class Tilts:
+    """The tilts worth trying at one fit."""
+
+    def __init__(self, frame: Frame, pair: Pair, margin: float, clock: Clock) -> None:
+        self._frame, self._pair, self._margin, self._clock = frame, pair, margin, clock
+        self._slopes, self._pushes = np.square(frame.weights) * frame.residual(pair), np.zeros(len(frame.weights))
+        if frame.objective.nonnegative and (frame.ridge or not frame.extras):
+            self._pushes = _sign_multipliers(frame, pair, self._slopes, clock)
+        self._aim = self._latest = self._slopes + self._pushes
+
+    def stationary(self) -> Tilt | None:
+        """One that loses nothing at the fit itself."""
+        if self._frame.ridge:
+            self._latest = _within_ridge(self._frame, self._pair, self._slopes + self._pushes, self._aim, self._clock)
+        return self._tilt(self._latest, self._pushes)
+
+    def charge(self, rival: Floats) -> None:
+        """Lean the next stationary tilt against a fit, given on the observed cells, that the last one let through."""
+        frame = self._frame
+        self._aim = self._aim + np.square(frame.weights) * (rival - frame.values + frame.residual(self._pair))
+
+    def cautious(self) -> Iterator[Tilt | None]:
+        """Those that give up a little at the fit itself, and so need no pads and reward no rival."""
+        frame, within = self._frame, self._latest
+        if frame.ridge and _norm(frame, within) > frame.ridge:
+            for _ in range(3 * _SHRINKING_STEPS):
+                if not self._clock.expired:
+                    within = _clipped(frame.matrix(within).toarray(), 0.999 * frame.ridge)[frame.rows, frame.columns]
+        for share in (0.3, 0.03, 0.0) if self._pushes.any() else (0.0,):
+            yield self._tilt(within, share * self._pushes, may_exceed=False)
+
+    def _tilt(self, raised: Floats, pushes: Floats, may_exceed: bool = True) -> Tilt | None:
+        frame, margin, nothing = self._frame, self._margin, np.zeros((self._frame.shape[0], 0))
+        if not frame.ridge:
+            return Tilt(-pushes, None, nothing) if pushes.any() else None
+        tilt = without_offsets(frame, raised - pushes, self._clock)
+        scale = (1 - margin) * (1.0 if may_exceed else frame.ridge / max(_norm(frame, tilt + pushes), frame.ridge))
+        tilt, raised = scale * tilt, scale * (tilt + pushes)
+        table = frame.matrix(raised).toarray()
+        values, vectors = np.linalg.eigh(table @ table.T)
+        over = values * (1 + margin) - frame.ridge**2
+        excess = vectors[:, over > 0] * np.sqrt(over[over > 0] / frame.ridge)
+        return Tilt(tilt, np.maximum(raised, tilt) if pushes.any() else None, excess)
+
+
+def _norm(frame: Frame, entries: Floats) -> float:
+    table = frame.matrix(entries).toarray()
+    return float(np.sqrt(max(np.linalg.eigvalsh(table @ table.T)[-1], 0.0)))
+
+
+def _clipped(table: Floats, ceiling: float) -> Floats:
     values, vectors = np.linalg.eigh(table @ table.T)
-    over = values * (1 + margin) - frame.ridge**2
-    excess = vectors[:, over > 0] * np.sqrt(over[over > 0] / frame.ridge)
-    return Tilt(tilt, raised if pushes.any() else None, excess)
+    over = values > ceiling**2
+    return np.asarray(table - (vectors[:, over] * (1 - ceiling / np.sqrt(values[over]))) @ (vectors[:, over].T @ table))
 
 
 def _sign_multipliers(frame: Frame, pair: Pair, slopes: Floats, clock: Clock) -> Floats:
@@ -78,25 +118,17 @@ def _sign_multipliers(frame: Frame, pair: Pair, slopes: Floats, clock: Clock) ->
     return pushes
 
 
-def _within_ridge(frame: Frame, pair: Pair, slopes: Floats, clock: Clock) -> Floats:
-    """Near the slopes, with their part along the fit, and with a spectral norm of the ridge if that can be had.
+def _within_ridge(frame: Frame, pair: Pair, slopes: Floats, aim: Floats, clock: Clock) -> Floats:
+    """Near the aim, with the slopes' part along the fit, and with a spectral norm of the ridge if that can be had.
 
-    The nearer it is, the less noise the tilted table has. This is ADMM between the two conditions.
+    The nearer it is to the slopes, the less noise the tilted table has. This is ADMM between the two conditions.
     """
     ridge, squares = frame.ridge, np.square(frame.weights)
 
-    def norm(entries: Floats) -> float:
-        table = frame.matrix(entries).toarray()
-        return float(np.sqrt(max(np.linalg.eigvalsh(table @ table.T)[-1], 0.0)))
-
-    def clipped(table: Floats) -> Floats:
-        values, vectors = np.linalg.eigh(table @ table.T)
-        over = values > ridge**2
-        return table - (vectors[:, over] * (1 - ridge / np.sqrt(values[over]))) @ (vectors[:, over].T @ table)
-
-    penalty = norm(slopes) / ridge
+    penalty = _norm(frame, slopes) / ridge
     if not penalty > 1 + 1e-7:
         return slopes
+    penalty = max(penalty, _norm(frame, aim) / ridge)
     nearness = np.minimum(np.median(squares) / squares, 1e8)
     shares = 1 / (nearness + 2 * penalty)
     tangent = Tangent(frame, pair, shares)
@@ -106,15 +138,16 @@ def _within_ridge(frame: Frame, pair: Pair, slopes: Floats, clock: Clock) -> Flo
         if clock.expired:
             break
         table = frame.matrix(tilt).toarray() + prices
-        inside = clipped(table)
+        inside = _clipped(table, ridge)
         prices = table - inside
-        aim = shares * (nearness * slopes + 2 * penalty * (inside - prices)[frame.rows, frame.columns])
-        tilt = least + tangent.removed_from(aim - least, clock, 1e-4)
+        wanted = shares * (nearness * aim + 2 * penalty * (inside - prices)[frame.rows, frame.columns])
+        tilt = least + tangent.removed_from(wanted - least, clock, 1e-4)
     tilt = least + tangent.removed_from(tilt - least, clock)
     # The iteration ends a little outside the ball. The least tilt, if it is inside, draws it back.
     ceiling = ridge * (1 + 1e-7)
-    if norm(least) <= ceiling:
+    if _norm(frame, least) <= ceiling:
         return next(
-            (mix for share in (1, 0.95, 0.8, 0.5) if norm(mix := least + share * (tilt - least)) <= ceiling), least
+            (mix for share in (1, 0.95, 0.8, 0.5) if _norm(frame, mix := least + share * (tilt - least)) <= ceiling),
+            least,
         )
     return tilt
