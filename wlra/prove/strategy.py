@@ -93,7 +93,7 @@ def _glance(task: Task, assessed: dict[str, Assessment]) -> None:
             task.effort.note_tried(name, assessed[name].reason)
             yield from prover_named(name).glances(task, prove)
 
-    for _ in zip_longest(*map(attempts, task.provers)):
+    for _ in zip_longest(*(attempts(name) for name in assessed if assessed[name].applies)):
         if task.is_over:
             return
 
