@@ -140,6 +140,12 @@ def test_units_change_nothing():
     rows = np.array([[1e-40], [1], [1e30]])
     plain, scaled = (census_of(problem_of(*table)).count(0) for table in ((A, given), (A * rows, given / rows**2)))
     assert scaled.complete and scaled.optimum.cost == pytest.approx(plain.optimum.cost, rel=1e-12)
+    small, large = (
+        census_of(problem_of(A[:, :3], given[:, :3])),
+        census_of(problem_of(A[:, :3] * 1e9, given[:, :3] / 1e18)),
+    )
+    assert small.count(0).complete and large.count(0).complete
+    assert small.minimal_polynomial() == large.minimal_polynomial()
 
 
 def test_a_stop_at_any_time_claims_only_what_is_proved():

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from flint import acb, arb, arb_poly, ctx, fmpz, fmpz_poly, nmod_poly
+from flint import acb, arb, arb_poly, ctx, fmpq, fmpz, fmpz_poly, nmod_poly
 
 from polysys import Deadline
 from polysys.precision import working_precision
 from wlra.algebra.apart import apart
 
-MAX_BITS = 2_000_000
+MAX_BITS = 1_500_000
 """Of a coefficient."""
 _ONE_PRODUCT = 30_000_000
 """Degree x bits, for a product that takes about a tenth of a second."""
@@ -44,7 +44,7 @@ def integer_polynomial(enclose: Callable[[int], Roots], deadline: Deadline) -> f
             roots = enclose(bits)
         with working_precision(64):
             size, error = abs(roots.leading), roots.leading.rad() / abs(roots.leading)
-            for root in [*roots.real, *roots.paired, *roots.paired]:
+            for root in [*map(acb, roots.real), *roots.paired, *roots.paired]:
                 size, error = size * (1 + abs(root)), error + root.rad() / (1 + abs(root))
             if not error < 2**-16:
                 bits *= 2
@@ -84,12 +84,12 @@ def _expanded(roots: Roots, deadline: Deadline) -> arb_poly:
     return product([arb_poly([roots.leading]), *factors])
 
 
-def substituted(polynomial: fmpz_poly, scale: fmpz, deadline: Deadline) -> fmpz_poly:
+def substituted(polynomial: fmpz_poly, scale: fmpq, deadline: Deadline) -> fmpz_poly:
     """p(scale t), made primitive, with a positive leading coefficient."""
     coefficients, content = [], fmpz(0)
     for power, coefficient in enumerate(polynomial.coeffs()):
         deadline.check()
-        coefficients.append(coefficient * scale**power)
+        coefficients.append(coefficient * (scale.p**power * scale.q ** (polynomial.degree() - power)))
         content = content.gcd(coefficients[-1])
     content *= 1 if coefficients[-1] > 0 else -1
     for power, coefficient in enumerate(coefficients):
@@ -103,7 +103,7 @@ def factors(polynomial: fmpz_poly, deadline: Deadline) -> list[tuple[fmpz_poly, 
     if polynomial.degree() ** 2 * polynomial.height_bits() <= _ONE_FACTORING:
         return polynomial.factor()[1]
     if _is_seen_irreducible(polynomial, deadline):
-        return [(substituted(polynomial, fmpz(1), deadline), 1)]
+        return [(substituted(polynomial, fmpq(1), deadline), 1)]
     found = apart(_plain_factors, [int(c) for c in polynomial.coeffs()], deadline=deadline)
     return [(fmpz_poly(coefficients), multiplicity) for coefficients, multiplicity in found]
 

@@ -4,7 +4,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from flint import acb, arb, arb_mat, arb_poly, fmpq, fmpq_mat, fmpz, fmpz_mat, fmpz_poly
+from flint import acb, arb, arb_mat, arb_poly, fmpq, fmpq_mat, fmpz_mat, fmpz_poly
 
 from polysys import Deadline, OutOfTime
 from polysys.precision import working_precision
@@ -37,7 +37,7 @@ class Census:
             self.can_complete &= fmpq_mat((self._L * self._A).tolist()).rank() == m
 
         self._row_scales, column_scales, unit = _balance(self._L, self._A)
-        scales = np.outer(self._row_scales, column_scales)
+        scales = np.outer(np.array(self._row_scales), np.array(column_scales))
         parameters = np.stack([self._L * scales**2, self._L * self._A * scales / unit])
         factor = _clearing(parameters)
         self._equations = Equations(*map(_integers, parameters * factor))
@@ -69,11 +69,10 @@ class Census:
 
     def minimal_polynomial(self) -> fmpz_poly:
         """Of the least cost on a complete list."""
-        deadline, values = self._deadline, _clearing(self._A).p
-        scale = reduce(fmpz.lcm, [factor.p for factor in self._row_factors]) * values**2
+        deadline, scale = self._deadline, _clearing(1 / np.array(self._row_factors)) * _clearing(self._A) ** 2
 
         def enclose(bits: int) -> Roots:
-            costs = [(self._cost(point, bits) * scale, point.is_real) for point in self._points]
+            costs = [(self._cost(point, bits) * scale.p / scale.q, point.is_real) for point in self._points]
             roots = [arb(factor * scale).sqrt() for factor in self._row_factors]
             B = arb_mat([[root * b for b in row] for root, row in zip(roots, self._L * self._A, strict=True)])
             return Roots.of(self._minors.denominator(B, deadline), costs)
@@ -103,7 +102,7 @@ class Census:
                     for at in self._admit(end, left.tolist(), right.tolist()):
                         known[at] = complex(self._marks[at])
             idle = 0 if len(self._marks) > before else idle + 1
-            if len(self._marks) >= self._minors.most_points or idle >= (_IDLE_ROUTES if self.can_complete else 1):
+            if len(self._marks) >= self._minors.most_points or idle >= _IDLE_ROUTES or not self.can_complete:
                 return
 
     def _admit(self, guess: Complexes, left: list[float], right: list[float]) -> range:
@@ -111,7 +110,8 @@ class Census:
         point, m, before = self._equations.enclose(guess.tolist()), self._m, len(self._marks)
         if point is not None:
             with working_precision(PRECISION):
-                mark = np.dot(point.balls[:m], left) * np.dot(point.balls[m:], right)
+                balls = np.array(point.balls)
+                mark = np.dot(balls[:m], left) * np.dot(balls[m:], right)
                 if not any(map(mark.overlaps, self._marks)) and (point.is_real or not mark.imag.contains(0)):
                     if point.is_real:
                         self._real.append((self._described(point), point))

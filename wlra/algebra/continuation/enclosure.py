@@ -69,7 +69,7 @@ class Equations:
                 abs(x) < radius / 2 for x in (C * self._gradient(z, _squares(z), pivot)).entries()
             ):
                 return None
-            return Enclosure(z, pivot, radius, C, sum(map(abs, J.entries())).upper(), is_real)
+            return Enclosure(z, pivot, radius, C, _norm(J.entries()), is_real)
 
     def gain(self, point: Enclosure, bits: int, deadline: Deadline) -> acb:
         """To about so many bits. The gain is stationary, so the point is needed to only half as many."""
@@ -154,6 +154,6 @@ def _widened(z: list[acb], pivot: int, radius: arb) -> list[acb]:
 
 
 def _norm(z: Sequence[acb]) -> arb:
-    """At least the largest modulus, and NaN if any is."""
+    """At least the sum of the moduli, and NaN if any is."""
     with working_precision(32):
-        return sum(abs(+x) for x in z).upper()
+        return sum((abs(+x) for x in z), arb(0)).upper()

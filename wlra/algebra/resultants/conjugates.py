@@ -1,5 +1,7 @@
 """The roots of an irreducible polynomial, in balls that shrink on demand."""
 
+from typing import Any
+
 from flint import acb, acb_poly, arb, fmpz_poly
 
 from polysys import Deadline
@@ -52,8 +54,9 @@ def unrounded(polynomial: fmpz_poly) -> acb_poly:
     return acb_poly([acb(coefficient) for coefficient in polynomial.coeffs()])
 
 
-def _isolated(coefficients: list[int], bits: int) -> list[list[list[tuple[int, ...]]]]:
+def _isolated(coefficients: list[int], bits: int) -> list[Any]:
     """For each root and each of its two parts, the middle and the radius as (mantissa, exponent)."""
     with working_precision(bits):
-        roots = [root for root, _ in fmpz_poly(coefficients).complex_roots() if not root.imag < 0]
+        found: list[Any] = fmpz_poly(coefficients).complex_roots()
+    roots = [root for root, _ in found if not root.imag < 0]
     return [[[tuple(map(int, x.man_exp())) for x in (p.mid(), p.rad())] for p in (r.real, r.imag)] for r in roots]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from flint import acb, arb, fmpz, fmpz_poly
+from flint import acb, arb, fmpq, fmpz_poly
 
 from polysys import Deadline
 from wlra.algebra.polynomials import Roots, factors, integer_polynomial, substituted
@@ -39,7 +39,7 @@ def minimal_polynomial(cost: Cost, family: Family, deadline: Deadline) -> fmpz_p
         return Roots.of(leading, found)
 
     if family.y:
-        denominator *= substituted(integer_polynomial(ordinates, deadline), fmpz(1), deadline).leading_coefficient()
+        denominator *= substituted(integer_polynomial(ordinates, deadline), fmpq(1), deadline).leading_coefficient()
     # The values are conjugate, so this is a power of their minimal polynomial.
-    [(polynomial, _)] = factors(substituted(integer_polynomial(values, deadline), scale, deadline), deadline)
+    [(polynomial, _)] = factors(substituted(integer_polynomial(values, deadline), fmpq(scale), deadline), deadline)
     return polynomial
