@@ -3,7 +3,7 @@
 import importlib
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from fractions import Fraction
@@ -21,6 +21,7 @@ from wlra.check.root import Root
 from wlra.errors import InputError, InvalidCertificate, MethodRefused
 from wlra.local import descent
 from wlra.local.descent import Fit
+from wlra.local.multistart import Multistart
 from wlra.model.arrays import Floats
 from wlra.model.certificate import Certificate
 from wlra.model.factors import Factors
@@ -40,8 +41,6 @@ from wlra.runtime.crew import ParallelCrew
 _DEFAULT_STARTS = 10
 _SECONDS_AFTER_SKETCH = 1.0
 _NO_TIME_FOR_BASIS = "U and V are not in the usual orthogonal basis, since there was no time left to find it."
-# A gap still open after the first share of the limit waits for those starts, which get the second of the time left.
-_BEFORE_STARTS, _FOR_STARTS = 0.1, 0.6
 
 _Found = tuple[tuple[Factors, Price, list[str]], Proof | Model, float, str]
 """The final factors with their price and remarks; then the proof, its bound and its prover."""
@@ -126,24 +125,15 @@ class _Run:
         (m, n), k = problem.shape, problem.rank * problem.objective.is_plain
         self._proposal = Proposal(np.zeros((m, k)), np.zeros((k, n)))
         """The best so far, which stands if a step is abandoned."""
-        self._best_start: Fit | None = None
-        self._later_starts: Iterator[Fit] | None = None
-        self._owed_starts: Iterator[Fit] = iter(())
-        """Those that `varpro` would try. A proof that comes quickly makes them needless."""
+        self._starts: Multistart | None = None
 
     def _on_step(self, stage: str) -> None:
         self.report(stage)
-        if self.clock.elapsed > _BEFORE_STARTS * self.clock.seconds:
-            self._try_owed_starts(self.clock.share(_FOR_STARTS))
+        if self._starts:
+            self._starts.catch_up_if_due()
 
-    def _try_owed_starts(self, clock: Clock) -> None:
-        owed, self._owed_starts = self._owed_starts, iter(())
-        while clock.remaining and (fit := next(owed, None)):
-            self._consider(fit)
-
-    def _consider(self, fit: Fit) -> None:
-        if self._best_start is None or fit.cost < self._best_start.cost:
-            self._best_start, self._shown_cost = fit, min(self._shown_cost, fit.cost)
+    def _show_start(self, best: Fit) -> None:
+        self._show_cost(best.cost)
         self.report("local search")
 
     def report(self, stage: str) -> None:
@@ -294,15 +284,14 @@ class _Run:
             given = Fit(start.U, start.V, price(problem, start.U, start.V).cost)
             first = min(descent.descend(problem, start.U, self.clock, method), given, key=lambda fit: fit.cost)
             fits = itertools.chain([first], fits)
-        for fit in itertools.islice(fits, count):
-            self._consider(fit)
-            if fit is self._best_start:
+        owed = count if self._settings.starts else _DEFAULT_STARTS
+        self._starts = Multistart(fits, owed, self.clock, self._show_start)
+        for fit in itertools.islice(self._starts, count):
+            if fit is self._starts.best:
                 self._proposal = Proposal(fit.U, fit.V)
                 is_tiny = fit.cost <= 1e-19 * descent.energy(problem)
                 if is_tiny and (count == 1 or price(problem, fit.U, fit.V).exact_fit):
                     break
-        self._later_starts, owed = itertools.tee(fits)
-        self._owed_starts = itertools.islice(owed, 0 if self._settings.starts else _DEFAULT_STARTS - 1)
 
     def _prove(self, U: Floats, V: Floats) -> tuple[Floats, Floats, Proof, float, str]:
         settings = self._settings
@@ -319,10 +308,10 @@ class _Run:
         fit, proof = task.fit, task.proof
         if fit is not start and settings.method not in PROPOSERS:
             U, V = fit.U, np.ldexp(fit.V, root.value_power)
-        if not task.is_settled:
+        if self._starts and not task.is_settled:
             if self.clock.remaining:
-                attempt(self.clock, lambda: self._try_owed_starts(self.clock))
-            if (best := self._best_start) and best.cost < root.in_given_units(fit.cost) * (1 - 1e-9):
+                attempt(self.clock, self._starts.catch_up)
+            if (best := self._starts.best) and best.cost < root.in_given_units(fit.cost) * (1 - 1e-9):
                 U, V = best.U, best.V
         return U, V, proof, root.lower_bound(proof, self._effort.checker), task.method
 
@@ -332,6 +321,6 @@ class _Run:
         self._shown_cost = root.in_given_units(task.fit.cost)
         task.on_bound = lambda bound: self._show_bound(root.in_given_units(bound))
         task.on_cost = lambda cost: self._show_cost(root.in_given_units(cost))
-        if self._later_starts:
-            task.starts = ((fit.U, np.ldexp(fit.V, -root.value_power)) for fit in self._later_starts)
+        if self._starts:
+            task.starts = ((fit.U, np.ldexp(fit.V, -root.value_power)) for fit in self._starts)
         return root, task

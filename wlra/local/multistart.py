@@ -1,0 +1,49 @@
+"""One stream of local fits for a whole solve, so that a proof never ends behind plain local search."""
+
+from collections.abc import Callable, Iterator
+
+from wlra.local.descent import Fit
+from wlra.runtime.clock import Clock
+
+# The owed starts wait for a proof as long as they would take themselves, but between these shares of the limit.
+_SOONEST, _LATEST = 0.1, 0.5
+# They are given up once all starts have had this share of it.
+_MOST = 0.6
+
+
+class Multistart:
+    """An iterator over the fits, which keeps the best. Until `count` have been found, the rest are owed."""
+
+    def __init__(self, fits: Iterator[Fit], count: int, clock: Clock, on_fit: Callable[[Fit], None]) -> None:
+        self._fits, self._count, self._clock, self._on_fit = fits, count, clock, on_fit
+        self.best: Fit | None = None
+        self._found, self._seconds = 0, 0.0
+        # Fits found ahead are still handed out in order, so that a finished run does not depend on its timing.
+        self._ahead: list[Fit] = []
+
+    def __iter__(self) -> "Multistart":
+        return self
+
+    def __next__(self) -> Fit:
+        if not (self._ahead or self._find()):
+            raise StopIteration
+        return self._ahead.pop(0)
+
+    def _find(self) -> bool:
+        began = self._clock.elapsed
+        if (fit := next(self._fits, None)) is None:
+            return False
+        self._found, self._seconds = self._found + 1, self._seconds + self._clock.elapsed - began
+        self.best = fit if self.best is None or fit.cost < self.best.cost else self.best
+        self._ahead.append(fit)
+        self._on_fit(self.best)
+        return True
+
+    def catch_up_if_due(self) -> None:
+        limit, needed = self._clock.seconds, self._seconds / max(self._found, 1) * (self._count - self._found)
+        if self._clock.elapsed > max(_SOONEST * limit, min(needed, _LATEST * limit)):
+            self.catch_up(_MOST * limit)
+
+    def catch_up(self, most_seconds: float = float("inf")) -> None:
+        while self._found < self._count and self._seconds < most_seconds and self._clock.remaining and self._find():
+            pass
