@@ -208,7 +208,7 @@ def _descend_heavily(problem: Problem, start: Floats, clock: Clock, method: str,
     """Any one step may outlast the clock here, so the best point is kept outside of the steps."""
     frame = _frame(problem)
     table = frame.table
-    best = start, np.zeros((table.shape[1], problem.rank)), table.energy
+    best: tuple[Floats, Floats, float] = start, np.zeros((table.shape[1], problem.rank)), table.energy
 
     def advance() -> None:
         nonlocal best

@@ -29,7 +29,8 @@ class Swept(NamedTuple):
 
 def sweep(table: Balanced, U: Floats, clock: Clock) -> Iterator[Swept]:
     """The fit U @ V.T after each half sweep, until the clock expires. At least one."""
-    V, cost = np.zeros((table.shape[1], U.shape[1])), table.energy
+    V: Floats = np.zeros((table.shape[1], U.shape[1]))
+    cost = table.energy
     for half in range(2 * _MOST_SWEEPS):
         fixed, moving = (V, U) if half % 2 else (U, V)
         fixed, triangle = np.linalg.qr(fixed)
