@@ -1,20 +1,22 @@
 """The hardness experiment: on biclique instances, heuristics succeed less often and proofs take longer as n grows.
 
-python benchmarks/hardness.py --plot hardness.png
+python benchmarks/hardness.py --plot docs/hardness.png
 """
 
 import statistics
-from concurrent.futures import Executor
 from pathlib import Path
 from typing import NamedTuple
 
 import click
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from wlra.model.methods import LOCAL_SEARCHES
 from wlra.model.settings import Settings
-from wlra.runtime.executors import open_executor
-from wlra_cli.comparison.plots import STYLES, figure_bytes
-from wlra_cli.comparison.runs import HEURISTICS, Run, run
+from wlra.tasks.comparison.runs import Run, run
+from wlra_cli.comparison.plots import styles_of
+from wlra_cli.output import image_bytes
+from wlra_cli.pictures.style import GREY, STYLE, new_figure
 from wlra_reductions.enumeration import largest_biclique
 from wlra_reductions.generators import random_graph
 from wlra_reductions.meb import biclique_instance
@@ -28,25 +30,21 @@ class Size(NamedTuple):
     proofs: list[Run]
 
 
-def measure(n: int, graphs: int, settings: Settings, executor: Executor) -> Size:
+def measure(n: int, graphs: int, settings: Settings) -> Size:
     """Judge each start by the largest biclique, which enumeration finds with no help from the solver."""
-    tasks = []
+    hits: dict[str, list[bool]] = {method: [] for method in LOCAL_SEARCHES}
+    proofs = []
     for seed in range(graphs):
         graph = random_graph(n, n, DENSITY, seed)
         instance = biclique_instance(graph, largest=largest_biclique(graph).biclique)
-        futures = {name: executor.submit(run, instance.problem(), name, settings) for name in (*HEURISTICS, "auto")}
-        tasks.append((instance.origin, futures))
-    hits: dict[str, list[bool]] = {method: [] for method in HEURISTICS}
-    proofs = []
-    for origin, futures in tasks:
+        problem, origin = instance.problem(), instance.origin
         target = origin["opt_upper"] * (1 + settings.eps) + 1e-9
-        for method in HEURISTICS:
-            hits[method] += [outcome.cost <= target for outcome in futures[method].result().outcomes]
-        proof = futures["auto"].result()
+        for method in LOCAL_SEARCHES:
+            hits[method] += [outcome.cost <= target for outcome in run(problem, method, settings).outcomes]
+        proofs.append(proof := run(problem, "auto", settings))
         if proof.lower_bound > origin["opt_upper"] or proof.outcomes[0].cost < origin["opt_lower"]:
             raise SystemExit(f"the solver contradicts the interval for OPT at n = {n}: {proof}, {origin}")
-        proofs.append(proof)
-    return Size(n, {method: statistics.fmean(hits[method]) for method in HEURISTICS}, proofs)
+    return Size(n, {method: statistics.fmean(hits[method]) for method in LOCAL_SEARCHES}, proofs)
 
 
 def is_proved(proof: Run) -> bool:
@@ -57,7 +55,7 @@ def table_line(size: Size) -> str:
     seconds = [proof.seconds for proof in size.proofs]
     cells = [
         size.n,
-        *(f"{size.success[method]:.1%}" for method in HEURISTICS),
+        *(f"{size.success[method]:.1%}" for method in LOCAL_SEARCHES),
         f"{sum(map(is_proved, size.proofs))} of {len(size.proofs)}",
         f"{statistics.median(seconds):.3g}",
         f"{max(seconds):.3g}",
@@ -67,43 +65,40 @@ def table_line(size: Size) -> str:
 
 
 def draw(sizes: list[Size]) -> Figure:
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    figure = new_figure(2.7)
     rates, times = figure.subplots(1, 2)
     ns = [size.n for size in sizes]
-    for method in HEURISTICS:
-        colour, marker = STYLES[method]
-        rates.plot(ns, [100 * size.success[method] for size in sizes], color=colour, marker=marker, label=method)
+    for method, style in styles_of(list(LOCAL_SEARCHES)).items():
+        rates.plot(ns, [100 * size.success[method] for size in sizes], label=method, **style)
     rates.set(ylabel="starts that succeed (%)", ylim=(-3, 100))
     for proved, marker, label in (True, ".", "one graph"), (False, "x", "not proved in time"):
         points = [(size.n, proof.seconds) for size in sizes for proof in size.proofs if is_proved(proof) == proved]
         if points:
-            times.plot(*zip(*points, strict=True), marker, color="#777777", label=label)
+            times.plot(*zip(*points, strict=True), marker, color=GREY, label=label)
     times.plot(ns, [statistics.median(proof.seconds for proof in size.proofs) for size in sizes], "k", label="median")
     times.set(ylabel="seconds to prove the optimum", yscale="log")
     for axes in rates, times:
         axes.set(xlabel="vertices on each side, n", xticks=ns)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.legend(frameon=False)
+        axes.legend()
     return figure
 
 
 @click.command(help=__doc__)
-@click.option("--largest", type=click.IntRange(min=3), default=15, show_default=True, help="Run n = 3 up to this.")
-@click.option("--graphs", type=click.IntRange(min=1), default=10, show_default=True, help="Graphs of each size.")
-@click.option("--starts", type=click.IntRange(min=1), default=50, show_default=True, help="Starts on each graph.")
-@click.option("--time-limit", type=float, default=60.0, show_default=True, help="Seconds for each proof.")
-@click.option("--workers", type=click.IntRange(min=1), help="Local processes.  [default: one per core]")
+@click.option("--largest", type=click.IntRange(min=4), default=14, show_default=True, help="Run n = 4, 6, ... to this.")
+@click.option("--graphs", type=click.IntRange(min=1), default=5, show_default=True, help="Graphs of each size.")
+@click.option("--starts", type=click.IntRange(min=1), default=30, show_default=True, help="Starts on each graph.")
+@click.option("--time-limit", type=float, default=15.0, show_default=True, help="Seconds for each proof.")
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Write the figure here.")
-def main(largest: int, graphs: int, starts: int, time_limit: float, workers: int | None, plot: Path | None) -> None:
+def main(largest: int, graphs: int, starts: int, time_limit: float, plot: Path | None) -> None:
     click.echo("| n | als succeeds | varpro succeeds | proved | median seconds | most seconds | median nodes |")
     click.echo("| --- " * 7 + "|")
     sizes = []
-    with open_executor(workers) as executor:
-        for n in range(3, largest + 1):
-            sizes.append(measure(n, graphs, Settings(starts=starts, time_limit=time_limit), executor))
-            click.echo(table_line(sizes[-1]))
+    for n in range(4, largest + 1, 2):
+        sizes.append(measure(n, graphs, Settings(starts=starts, time_limit=time_limit)))
+        click.echo(table_line(sizes[-1]))
     if plot:
-        plot.write_bytes(figure_bytes(draw(sizes), plot.suffix))
+        with rc_context(STYLE):
+            plot.write_bytes(image_bytes(draw(sizes), plot))
 
 
 if __name__ == "__main__":

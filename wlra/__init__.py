@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from wlra.model.certificate import Certificate
     from wlra.model.record import Status
     from wlra.result import Result
+    from wlra.tasks.comparison.sweep import compare
     from wlra.tasks.estimator import WeightedPCA as WeightedPCA
+    from wlra.tasks.judge import Judgement, judge
     from wlra.tasks.points import locate
 
 # WeightedPCA is left out, as `import *` must work without scikit-learn.
@@ -22,10 +24,13 @@ __all__ = [
     "Certificate",
     "InputError",
     "InvalidCertificate",
+    "Judgement",
     "MethodRefused",
     "Result",
     "Status",
     "Verdict",
+    "compare",
+    "judge",
     "load",
     "locate",
     "psd_approximation",
@@ -43,6 +48,8 @@ _MODULES = {
     "tasks.estimator": ("WeightedPCA",),
     "model.record": ("Status",),
     "result": ("Result",),
+    "tasks.comparison.sweep": ("compare",),
+    "tasks.judge": ("Judgement", "judge"),
     "tasks.points": ("locate",),
     "approximate.psd": ("psd_approximation",),
     "approximate.sparse": ("sparse_approximation",),

@@ -66,8 +66,8 @@ def solve(
 def verify(
     A: Any,
     certificate: Certificate | Result,
-    *,
     weights: Any = None,
+    *,
     sigma: Any = None,
     inverse_variance: Any = None,
     offsets: str | None = None,

@@ -8,8 +8,8 @@ import numpy as np
 
 from wlra.errors import InputError
 from wlra.model.arrays import Floats
+from wlra_reductions.generated import Generated
 from wlra_reductions.graph import Graph, check_shape
-from wlra_reductions.instance import Instance
 
 _STRIP_CELLS = 2**15  # A product is formed a strip of rows at a time, so that it stays in the cache.
 
@@ -42,10 +42,10 @@ class _Draw:
             raise InputError("every cell came out missing; lower the missing share or change the seed")
         return mask.astype(float)
 
-    def instance(self, A: Floats, W: Floats) -> Instance:
-        return Instance(np.where(W > 0, A, 0.0), W.astype(float), self.k, self.origin)
+    def instance(self, A: Floats, W: Floats) -> Generated:
+        return Generated(np.where(W > 0, A, 0.0), W.astype(float), self.k, self.origin)
 
-    def above_rank(self, W: Floats, noise: float) -> Instance:
+    def above_rank(self, W: Floats, noise: float) -> Generated:
         """One more direction of signal than the fit may use, so that the weights decide which to give up."""
         return self.instance(self.low_rank(self.k + 1) + noise * self.gaussian(), W)
 
@@ -59,37 +59,37 @@ def _product(left: np.ndarray, right: np.ndarray) -> Floats:
     return product
 
 
-def noise(m: int, n: int, k: int, seed: int = 0) -> Instance:
+def noise(m: int, n: int, k: int, seed: int = 0) -> Generated:
     """No signal: A has uniform integers in -9..9, and W in 1..5."""
     draw = _Draw("noise", m, n, k, seed)
     A = draw.random.integers(-9, 10, draw.shape).astype(float)
     return draw.instance(A, draw.random.integers(1, 6, draw.shape).astype(float))
 
 
-def planted(m: int, n: int, k: int, seed: int = 0, *, noise: float = 0.3) -> Instance:
+def planted(m: int, n: int, k: int, seed: int = 0, *, noise: float = 0.3) -> Generated:
     """Rank k plus Gaussian errors of size noise / W, with W uniform in [1, 5]."""
     return _with_error_bars(_Draw("planted", m, n, k, seed, noise=noise), noise, 0)
 
 
-def missing(m: int, n: int, k: int, seed: int = 0, *, noise: float = 0.3, share_missing: float = 0.3) -> Instance:
+def missing(m: int, n: int, k: int, seed: int = 0, *, noise: float = 0.3, share_missing: float = 0.3) -> Generated:
     """As `planted`, with a share of the cells missing."""
     draw = _Draw("missing", m, n, k, seed, noise=noise, share_missing=share_missing)
     return _with_error_bars(draw, noise, share_missing)
 
 
-def _with_error_bars(draw: _Draw, noise: float, share_missing: float) -> Instance:
+def _with_error_bars(draw: _Draw, noise: float, share_missing: float) -> Generated:
     W = draw.random.uniform(1, 5, draw.shape)
     A = draw.low_rank(draw.k) + noise * draw.gaussian() / W
     return draw.instance(A, W * draw.observed(share_missing))
 
 
-def completion(m: int, n: int, k: int, seed: int = 0, *, noise: float = 0.0, share_missing: float = 0.5) -> Instance:
+def completion(m: int, n: int, k: int, seed: int = 0, *, noise: float = 0.0, share_missing: float = 0.5) -> Generated:
     """Matrix completion: rank k plus Gaussian noise, with W either 0 or 1."""
     draw = _Draw("completion", m, n, k, seed, noise=noise, share_missing=share_missing)
     return draw.instance(draw.low_rank(k) + noise * draw.gaussian(), draw.observed(share_missing))
 
 
-def ratings(m: int, n: int, k: int, seed: int = 0, *, noise: float = 0.5, share_missing: float = 0.3) -> Instance:
+def ratings(m: int, n: int, k: int, seed: int = 0, *, noise: float = 0.5, share_missing: float = 0.3) -> Generated:
     """Stars from 1 to 5, one rater to a row; W is 1 / the standard deviation of that rater's ratings.
 
     A rater whose ratings are all equal has weight 1.
@@ -102,7 +102,7 @@ def ratings(m: int, n: int, k: int, seed: int = 0, *, noise: float = 0.5, share_
     return draw.instance(stars, rated / np.where(deviation > 0, deviation, 1))
 
 
-def blocks(m: int, n: int, k: int, seed: int = 0, *, r: int = 3, noise: float = 0.5) -> Instance:
+def blocks(m: int, n: int, k: int, seed: int = 0, *, r: int = 3, noise: float = 0.5) -> Generated:
     """W has r distinct rows and r distinct columns, of integers in 1..5; the signal has rank k + 1."""
     draw = _Draw("blocks", m, n, k, seed, r=r, noise=noise)
     _check_classes(r, min(m, n))
@@ -112,21 +112,21 @@ def blocks(m: int, n: int, k: int, seed: int = 0, *, r: int = 3, noise: float = 
             return draw.above_rank(table[np.arange(m) % r][:, np.arange(n) % r].astype(float), noise)
 
 
-def columns(m: int, n: int, k: int, seed: int = 0, *, r: int = 2, noise: float = 0.5) -> Instance:
+def columns(m: int, n: int, k: int, seed: int = 0, *, r: int = 2, noise: float = 0.5) -> Generated:
     """W has r distinct columns, uniform in [1, 5]; the signal has rank k + 1."""
     draw = _Draw("columns", m, n, k, seed, r=r, noise=noise)
     _check_classes(r, n)
     return draw.above_rank(draw.random.uniform(1, 5, (m, r))[:, np.arange(n) % r], noise)
 
 
-def rows(m: int, n: int, k: int, seed: int = 0, *, r: int = 2, noise: float = 0.5) -> Instance:
+def rows(m: int, n: int, k: int, seed: int = 0, *, r: int = 2, noise: float = 0.5) -> Generated:
     """W has r distinct rows, uniform in [1, 5]; the signal has rank k + 1."""
     draw = _Draw("rows", m, n, k, seed, r=r, noise=noise)
     _check_classes(r, m)
     return draw.above_rank(draw.random.uniform(1, 5, (r, n))[np.arange(m) % r], noise)
 
 
-def rank_r(m: int, n: int, k: int, seed: int = 0, *, r: int = 2, noise: float = 0.5) -> Instance:
+def rank_r(m: int, n: int, k: int, seed: int = 0, *, r: int = 2, noise: float = 0.5) -> Generated:
     """W has rank r, as a product of matrices of integers in 1..999; the signal has rank k."""
     draw = _Draw("rank-r", m, n, k, seed, r=r, noise=noise)
     _check_classes(r, min(m, n))
@@ -145,7 +145,7 @@ FAMILIES: dict[str, Any] = {
 }
 
 
-def by_name(name: str, seed: int = 0) -> Instance:
+def by_name(name: str, seed: int = 0) -> Generated:
     """Build an instance named FAMILY[r]-MxN-kK, such as noise-4x10-k1, blocks3-200x200-k1 or rank2-50x50-k1."""
     parts = re.fullmatch(r"(?:(noise|planted|missing|completion|ratings)|(blocks|columns|rows|rank)(\d+))"
                          r"-(\d+)x(\d+)-k(\d+)", name)  # fmt: skip

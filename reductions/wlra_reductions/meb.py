@@ -12,13 +12,13 @@ import numpy as np
 from wlra.errors import InputError
 from wlra.model.arrays import Floats, Mask
 from wlra.model.problem import LARGEST
+from wlra_reductions.generated import Generated
 from wlra_reductions.graph import Biclique, Graph, check_shape
-from wlra_reductions.instance import Instance
 
 
 def biclique_instance(
     graph: Graph, penalty: float | None = None, *, largest: Biclique | None = None, pad_to: int | None = None
-) -> Instance:
+) -> Generated:
     """Reduce `graph`. Given a `largest` biclique, the origin records the interval for OPT.
 
     `pad_to=n` gives an n x n instance with the same OPT, whose W repeats the graph's rows and columns.
@@ -42,7 +42,7 @@ def biclique_instance(
     if largest is not None:
         lower, upper = optimum_interval(graph.edges - largest.edges, weight)
         origin.update(max_biclique=largest.edges, biclique=graph.names(largest), opt_lower=lower, opt_upper=upper)
-    return Instance(A, W, 1, origin, _padded_names(graph.left, A.shape[0]), _padded_names(graph.right, A.shape[1]))
+    return Generated(A, W, 1, origin, _padded_names(graph.left, A.shape[0]), _padded_names(graph.right, A.shape[1]))
 
 
 def check_padding(graph: Graph, pad_to: int) -> None:

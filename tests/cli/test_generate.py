@@ -1,10 +1,15 @@
 import json
+import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from wlra.files.instance import read_instance
+from wlra_cli.generate_output import shapes
 from wlra_cli.main import main
+from wlra_reductions.generated import Generated
 from wlra_reductions.generators import FAMILIES
 
 
@@ -63,12 +68,54 @@ def test_each_family_has_a_command(family):
     assert np.array_equal(np.load("f.npz")["A"], FAMILIES[family](5, 7, 2, 3).A)
 
 
+def test_ranges_of_shapes():
+    assert shapes("4..6") == shapes("4x4..6x6") == [(4, 4), (5, 5), (6, 6)]
+    assert shapes("2..3x10..20:10") == [(2, 10), (2, 20), (3, 10), (3, 20)]
+
+
+@pytest.mark.parametrize("family", ["missing --shape 1..2x4", "biclique --shape 3..4", "rank-r --shape 2x3..4"])
+def test_every_format_of_a_suite_is_read_back_bit_for_bit(family, monkeypatch):
+    manifest = answer(f"generate {family} --seed 1..2 --as npz --as csv --as mtx --out suite")
+    monkeypatch.chdir("suite")
+    assert manifest == json.loads(Path("manifest.json").read_text()) and len(manifest["instances"]) == 4
+    for entry in manifest["instances"]:
+        for kind, command in entry["solve"].items():
+            solved = answer(f"{command.removeprefix('wlra ')} --workers 1 --out {kind} --force")
+            assert json.loads(Path(kind, "certificate.json").read_text())["digest"] == entry["digest"]
+            assert entry["opt_lower"] <= solved["cost"] and solved["lower_bound"] <= entry["opt_upper"]
+        assert entry["interval_from"] == ("biclique" if "biclique" in family else "certificate")
+        if entry["certificate"]:
+            assert answer(f"verify {entry['name']}.npz {entry['certificate']}")["lower_bound"] == entry["opt_lower"]
+
+
+def test_the_printed_command_reads_a_value_that_looks_like_a_marker():
+    instance = Generated(np.array([[1.0, 2], [2, -999], [3, 4], [4, 3], [5, 1]]), np.ones((5, 2)), 1, {})
+    for path, text in instance.files(Path("x.csv")).items():
+        path.write_text(text)
+    assert CliRunner().invoke(main, shlex.split(instance.solve_command(Path("x.csv")))[1:]).exit_code == 0
+
+
+def test_a_stored_suite_still_holds():
+    folder = Path(__file__).parents[1] / "stored/suite1"
+    [entry] = json.loads((folder / "manifest.json").read_text())["instances"]
+    assert read_instance(folder / entry["files"]["npz"][0]).problem.digest == entry["digest"]
+    assert answer("generate noise --shape 2x3 --out new")["instances"][0].keys() == entry.keys()
+
+
+def test_traps_are_proved_and_trap_more_starts_than_random_instances():
+    traps = answer("generate traps --shape 2x3 --count 1 --rounds 60 --out traps")["instances"]
+    [row] = answer("compare traps/trap-2x3-k1-1.npz --methods als --starts 200 --workers 1")
+    assert traps[0]["status"] == "optimal" and traps[0]["origin"]["trapped"] == pytest.approx(1 - row["success_rate"])
+    assert row["success_rate"] < 0.45
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
         ("meb g.csv --out x.npz --penalty 9007199254740993", "no exact double"),
         ("meb g.csv --out x.npz --penalty nan", "penalty must lie"),
-        ("meb g.csv --out g.csv --force", "must end in .npz"),
+        ("meb g.csv --out g.csv --force", "is an input"),
+        ("meb g.csv --out x.txt", "must end in .npz"),
         ("meb g.csv --out x.npz --pad-to 2", "cannot pad"),
         ("meb absent.csv --out x.npz", "absent.csv"),
         ("biclique --shape 3x3 --out x.npz --graph-out g.csv", "already exists"),
@@ -76,6 +123,13 @@ def test_each_family_has_a_command(family):
         ("sat --out x.npz", "either a DIMACS file"),
         ("sat --variables 5 --clauses 5 --pattern 0000 --out x.npz", "not all 0"),
         ("noise --shape 3 --out x.npz", "such as 6x8"),
+        ("noise --shape 3..4 --out x.npz", "need a folder"),
+        ("noise --shape 3x3 --seed 5..2 --out x", "rising range"),
+        ("noise --shape 2..99 --seed 0..99 --out x", "at most 1,000"),
+        ("noise --shape 3x3 --shape 9999x9999 --out x", "9,999"),
+        ("noise --shape 3x3 --as csv --out x.npz", "goes with a folder"),
+        ("biclique --shape 3..4 --graph-out h.csv --out x", "one instance"),
+        ("traps --shape 3x3 --rank 3 --out x", "below the shorter side"),
         ("planted --shape 3x3 --noise nan --out x.npz", "noise"),
     ],
 )

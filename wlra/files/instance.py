@@ -22,6 +22,8 @@ class Loaded:
     """How each file was read."""
     weighted: bool
     source: Source | None = None
+    stored_rank: int | None = None
+    """The k that the file holds."""
 
 
 def read_instance(
@@ -74,7 +76,7 @@ def read_instance(
     except InputError as error:
         in_weights = isinstance(error, CellError) and error.table != "A"
         raise InputError(f"{weights_path if in_weights else path}: {error}") from None
-    return Loaded(problem, notes, contents.given is not None, contents.source)
+    return Loaded(problem, notes, contents.given is not None, contents.source, contents.rank)
 
 
 def _problem(contents: Contents, layout: Layout) -> Problem:

@@ -1,5 +1,7 @@
 """Alternating least squares: the best V for U, then the best U for V, and nothing else."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from wlra.local.balanced import Balanced
@@ -11,9 +13,9 @@ MAX_SWEEPS = 3000
 RIDGE_SWEEPS = 40
 
 
-def minimise(table: Balanced, U: Floats, clock: Clock, tolerance: float = 0.0) -> Point:
+def steps(table: Balanced, U: Floats, clock: Clock, tolerance: float = 0.0) -> Iterator[Point]:
     """Sweep from the orthonormal U until a sweep gains no more than `tolerance` of the cost."""
-    point = eliminate(table, U)
+    yield (point := eliminate(table, U))
     for _ in range(MAX_SWEEPS):
         if clock.expired:
             break
@@ -25,8 +27,7 @@ def minimise(table: Balanced, U: Floats, clock: Clock, tolerance: float = 0.0) -
         trial = eliminate(table, U)
         if not trial.cost < (1 - tolerance) * point.cost:
             break
-        point = trial
-    return point
+        yield (point := trial)
 
 
 def along_ridge_path(table: Balanced, U: Floats, clock: Clock) -> Floats:

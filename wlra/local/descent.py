@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -30,6 +30,10 @@ class Fit(NamedTuple):
     U: Floats
     V: Floats
     cost: float
+
+
+Watch = Callable[[Fit], None] | None
+"""Is shown each point of a descent."""
 
 
 class _Frame(NamedTuple):
@@ -67,12 +71,17 @@ def descend(problem: Problem, U: Floats, clock: Clock, method: str = "varpro", t
     return _sharpened(problem, _descend(problem, _start_at(problem, U, clock), clock, method, tolerance), clock, method)
 
 
-def starts(problem: Problem, method: str, seed: int, clock: Clock) -> Iterator[Fit]:
-    """Descents from the leading singular subspace, then from random ones, until the clock expires. At least one."""
+def starts(
+    problem: Problem, method: str, seed: int, clock: Clock, first: int = 0, watch: Watch = None
+) -> Iterator[Fit]:
+    """Descents from the leading singular subspace, then from random ones, until the clock expires. At least one.
+
+    With `first` above 0, all are random.
+    """
     rng = np.random.default_rng(seed)
-    for count in itertools.count():
+    for count in itertools.count(first):
         start = _start(_frame(problem).table, problem.rank, method, count, rng, clock)
-        yield _sharpened(problem, _descend(problem, start, clock, method), clock, method)
+        yield _sharpened(problem, _descend(problem, start, clock, method, watch=watch), clock, method)
         if clock.expired:
             return
 
@@ -188,23 +197,31 @@ def looks_exact(problem: Problem, fit: Fit) -> bool:
     return bool((np.abs(problem.values - fitted) <= 1e-10 * np.maximum(sizes, np.minimum(*floors))).all())
 
 
-def _descend(problem: Problem, start: Floats, clock: Clock, method: str, tolerance: float = 0.0) -> Fit:
+def _descend(
+    problem: Problem, start: Floats, clock: Clock, method: str, tolerance: float = 0.0, watch: Watch = None
+) -> Fit:
     frame = _frame(problem)
     table = frame.table
     if problem.rank >= table.shape[0]:
         return _lifted(problem, frame, np.eye(table.shape[0]), table.matrix(table.values).toarray().T, 0.0)
     if _is_heavy(table, problem.rank):
-        return _descend_heavily(problem, start, clock, method, tolerance)
-    minimise = {"als": als.minimise, "varpro": varpro.minimise}[method]
+        return _descend_heavily(problem, start, clock, method, tolerance, watch)
+
+    def minimise(U: Floats) -> Point:
+        for point in {"als": als.steps, "varpro": varpro.steps}[method](table, U, clock, tolerance):
+            if watch:
+                watch(_lifted(problem, frame, point.U, point.V))
+        return point
+
     with np.errstate(all="ignore"):
-        point = minimise(table, _basis(start), clock, tolerance)
+        point = minimise(_basis(start))
         if point.deficient and not clock.expired:
             # The cost jumps up where a column loses a direction, and no derivative shows the way down.
-            point = min(point, minimise(table, _basis(point.U, 1e-4), clock, tolerance), key=_cost)
+            point = min(point, minimise(_basis(point.U, 1e-4)), key=_cost)
     return _lifted(problem, frame, point.U, point.V)
 
 
-def _descend_heavily(problem: Problem, start: Floats, clock: Clock, method: str, tolerance: float) -> Fit:
+def _descend_heavily(problem: Problem, start: Floats, clock: Clock, method: str, tolerance: float, watch: Watch) -> Fit:
     """Any one step may outlast the clock here, so the best point is kept outside of the steps."""
     frame = _frame(problem)
     table = frame.table
@@ -215,6 +232,8 @@ def _descend_heavily(problem: Problem, start: Floats, clock: Clock, method: str,
         for point in _heavy_points(table, start, clock, method, tolerance):
             if point.cost <= best[2] * (1 + 1e-9) + 1e-28 * table.energy:
                 best = point.U, point.V, point.cost
+                if watch:
+                    watch(_lifted(problem, frame, point.U, point.V))
 
     with np.errstate(all="ignore"):
         attempt(clock, advance)

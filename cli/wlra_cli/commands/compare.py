@@ -1,40 +1,31 @@
 """`wlra compare`: several methods on several instances, against the proved optimum."""
 
+from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from wlra.model.methods import METHODS
 from wlra_cli.graph_options import seed_option
 from wlra_cli.options import FILE, instance_options, load_problem
-from wlra_cli.output import BadInput, check_writable, force_option, printable, write_file, write_files
+from wlra_cli.output import BadInput, check_picture, check_writable, force_option, printable, write_file, write_files
 
-if TYPE_CHECKING:
-    from wlra_cli.comparison.rows import Row
-
-TABLE_FILES = ("compare.json", "compare.csv", "compare.tex")
-FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
 MAX_PLOTTED_INSTANCES = 40
-MAX_STARTS = 100_000
 INTERRUPTED = 130
 
 
-@click.command("compare")
+@click.command("compare", short_help="Hold methods, your own too, against the proved optimum.")
 @click.argument("files", metavar="FILE...", type=FILE, nargs=-1, required=True)
 @click.option("--rank", "-k", type=int, metavar="K", help="The rank, for files that hold none.")
 @click.option(
     "--methods",
     metavar="LIST",
     multiple=True,
-    help="Methods of solve, and svd, with commas between; or 'all'.  [default: svd,als,varpro,auto]",
+    help=f"With commas between: svd, {', '.join(METHODS)}, all, or module:function.  [default: svd,als,varpro,auto]",
 )
-@click.option(
-    "--starts",
-    type=click.IntRange(1, MAX_STARTS),
-    default=50,
-    show_default=True,
-    help="Random starts of als and of varpro.",
-)
+@click.option("--starts", type=int, default=50, show_default=True, help="Starts of als, varpro and each function.")
+@click.option("--replay", type=int, metavar="START", help="Make only this start, from 0, and show its trajectory.")
 @click.option("--eps", type=float, default=1e-4, show_default=True, help="The gap to prove, and to count as success.")
 @click.option("--time-limit", type=float, default=60.0, show_default=True, help="Seconds for each row.")
 @seed_option
@@ -42,76 +33,77 @@ INTERRUPTED = 130
 @click.option("--workers", type=int, metavar="N", help="Local processes.  [default: one per core]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON list of rows instead of the table.")
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help=f"Folder for {', '.join(TABLE_FILES)}.")
-@click.option("--plot", type=FILE, help="Draw the costs and the landscapes: a .png, .pdf or .svg file.")
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Folder for JSON, CSV and LaTeX tables.")
+@click.option("--plot", type=FILE, help="Draw the comparison: a .png, .pdf or .svg file.")
+@click.option(
+    "--draw",
+    type=click.Choice(["costs", "success"]),
+    help="What --plot shows: each instance's costs and landscape, or success against size.  [default: costs]",
+)
 @force_option
 @instance_options
 def command(
     files: tuple[Path, ...],
     rank: int | None,
     methods: tuple[str, ...],
-    workers: int | None,
-    scheduler: str | None,
+    replay: int | None,
     as_json: bool,
     out: Path | None,
     plot: Path | None,
+    draw: str | None,
     force: bool,
     **options: Any,
 ) -> None:
     """Compare heuristics and exact methods with the proved optimum.
 
+    A method of your own is a Python function (A, W, rank, seed) -> (U, V), named as module:function.
     Ctrl-C ends the sweep and keeps the finished rows.
     """
     from wlra.model.settings import Settings
-    from wlra.runtime.executors import open_executor
-    from wlra_cli.comparison.rows import Study, rows_of
-    from wlra_cli.comparison.sweep import sweep, with_reference
-    from wlra_cli.comparison.tables import json_table, text_table
+    from wlra.tasks.comparison.runs import has_starts
+    from wlra.tasks.comparison.study import Study, rows_of
+    from wlra.tasks.comparison.sweep import DEFAULT, chosen_methods, sweep, with_reference
+    from wlra_cli.comparison import tables
 
-    settings = Settings(**{name: options.pop(name) for name in ("starts", "eps", "time_limit", "seed", "polish")})
-    chosen, names = _chosen_methods(methods), _names(files)
-    _check_outputs(out, plot, force, len(names))
+    shared = "starts", "eps", "time_limit", "seed", "polish", "workers", "scheduler"
+    settings, names = Settings(**{name: options.pop(name) for name in shared}), _names(files)
+    _check_plot(plot, draw, len(names))
+    check_writable([*(out / name for name in tables.FILES if out), *filter(None, [plot])], force)
     studies = [Study(name, load_problem(file, rank, **options), settings.eps) for file, name in names.items()]
+    listed = [word for part in ",".join(methods).split(",") for word in (part.split() if ":" not in part else [part])]
+    chosen = chosen_methods([word.strip() for word in listed] or DEFAULT)
+
+    def save() -> None:
+        if out and (rows := rows_of(studies, list(chosen))):
+            write_files({out / name: table(rows) for name, table in tables.FILES.items()}, force=True)
 
     total, done, interrupted = len(studies) * len(with_reference(chosen)), 0, False
     try:
-        with open_executor(workers, scheduler) as executor:
+        with closing(sweep(studies, chosen, settings, replay)) as finished:
             click.echo(f"Running {total} rows; Ctrl-C keeps the finished ones", err=True)
-            for done, (study, method) in enumerate(sweep(studies, chosen, settings, executor), 1):
-                _save(rows_of(studies, chosen), out)  # After every row, so that even a kill loses nothing finished.
+            for done, (study, method) in enumerate(finished, 1):
+                save()  # After every row, so that even a kill loses nothing finished.
                 run = study.runs[method]
                 line = f"[{done}/{total}] {study.name} {method}: {run.status}, {run.seconds:.2f} s"
                 click.echo(printable(line), err=True)
     except KeyboardInterrupt:
         interrupted = True
         click.echo(f"Interrupted after {done} of {total} rows", err=True)
+        save()
 
-    rows = rows_of(studies, chosen)
-    click.echo((json_table if as_json else text_table)(rows), nl=False)
-    _save(rows, out)
+    rows = rows_of(studies, list(chosen))
+    click.echo((tables.json_table if as_json else tables.text_table)(rows), nl=False)
     if plot and rows:
-        from wlra_cli.comparison.plots import comparison_figure, figure_bytes
+        from wlra_cli.comparison import plots
 
-        write_file(plot, figure_bytes(comparison_figure(studies, chosen), plot.suffix), force)
+        with_starts = [name for name, method in chosen.items() if has_starts(method)]
+        write_file(plot, plots.draw(draw or "costs", plot, studies, list(chosen), with_starts), force)
     if interrupted:
         raise SystemExit(INTERRUPTED)
 
 
-def _chosen_methods(lists: tuple[str, ...]) -> list[str]:
-    from wlra.model.settings import METHODS
-
-    known = ["svd", *METHODS]
-    chosen = " ".join(lists).replace(",", " ").split() or ["svd", "als", "varpro", "auto"]
-    for method in chosen:
-        if method not in (*known, "all"):
-            raise BadInput(f"unknown method {method!r}; choose from {', '.join(known)}, or all")
-    return known if "all" in chosen else list(dict.fromkeys(chosen))
-
-
 def _names(files: tuple[Path, ...]) -> dict[Path, str]:
     """Name instances by their files' stems, or by their paths where two stems are alike."""
-    from wlra.model.settings import METHODS
-
     for file in files:
         if str(file).rstrip(",") in ("svd", *METHODS) and not file.exists():
             raise BadInput(f"{file} is not a file; list methods with commas and no spaces, as in --methods als,varpro")
@@ -119,17 +111,9 @@ def _names(files: tuple[Path, ...]) -> dict[Path, str]:
     return {file: file.stem if distinct else str(file) for file in files}
 
 
-def _check_outputs(out: Path | None, plot: Path | None, force: bool, instances: int) -> None:
-    if plot and plot.suffix.lower() not in FIGURE_SUFFIXES:
-        raise BadInput(f"--plot {plot}: the name must end in one of {', '.join(FIGURE_SUFFIXES)}")
-    if plot and instances > MAX_PLOTTED_INSTANCES:
-        raise BadInput(f"--plot draws at most {MAX_PLOTTED_INSTANCES} instances, but there are {instances}")
-    check_writable([*(out / name for name in TABLE_FILES if out), *filter(None, [plot])], force)
-
-
-def _save(rows: list["Row"], out: Path | None) -> None:
-    from wlra_cli.comparison.tables import csv_table, json_table, latex_table
-
-    if out and rows:
-        tables = json_table(rows), csv_table(rows), latex_table(rows)
-        write_files({out / name: table for name, table in zip(TABLE_FILES, tables, strict=True)}, force=True)
+def _check_plot(plot: Path | None, draw: str | None, instances: int) -> None:
+    check_picture(plot)
+    if draw and not plot:
+        raise BadInput("--draw needs --plot, which names the picture")
+    if plot and draw != "success" and instances > MAX_PLOTTED_INSTANCES:
+        raise BadInput(f"--plot draws the costs of at most {MAX_PLOTTED_INSTANCES} instances; try --draw success")

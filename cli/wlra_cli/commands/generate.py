@@ -1,54 +1,61 @@
-"""`wlra generate`: instances from graphs, from formulas and from seeded families."""
+"""`wlra generate`: instances from graphs, from formulas and from seeded families, alone or in suites."""
 
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from wlra_cli.generate_output import Extras, Output, Shape, grid, numbers, output_options, shapes
 from wlra_cli.graph_options import Decorator, graph_options, load_graph, penalty, seed_option, together
 from wlra_cli.options import FILE
-from wlra_cli.output import (
-    BadInput,
-    check_writable,
-    force_option,
-    json_option,
-    print_fields,
-    print_json,
-    rounded_down,
-    write_files,
-)
+from wlra_cli.output import BadInput
 
 if TYPE_CHECKING:
+    from wlra.runtime.clock import Clock
     from wlra_reductions.enumeration import Enumerated
+    from wlra_reductions.generated import Generated
     from wlra_reductions.graph import Graph
-    from wlra_reductions.instance import Instance
 
 
-def sides(text: str) -> tuple[int, int]:
-    sizes = re.fullmatch(r"([1-9][0-9]{0,17})[xX,]([1-9][0-9]{0,17})", text)
-    if not sizes:
+def one_shape(text: str) -> Shape:
+    if ".." in text:
         raise ValueError(f"{text!r} is not two positive sizes, such as 6x8")
-    return int(sizes[1]), int(sizes[2])
+    return shapes(text)[0]
 
 
-output_options = together(
-    click.option("--out", type=FILE, required=True, help="The .npz file to write."), force_option, json_option
+def _all_shapes(_context: click.Context, _option: click.Parameter, lists: tuple[list[Shape], ...]) -> list[Shape]:
+    from wlra_reductions.graph import check_shape
+
+    every = [shape for listed in lists for shape in listed]
+    for shape in every:
+        check_shape(*shape)
+    return every
+
+
+seeds_option = click.option(
+    "--seed", "seeds", type=numbers, default="0", metavar="SEED", help="Or a range: 0..9.  [default: 0]"
 )
 shape_options = together(
-    click.option("--shape", type=sides, required=True, metavar="MxN", help="Rows and columns."), seed_option
+    click.option(
+        "--shape",
+        "sizes",
+        type=shapes,
+        multiple=True,
+        required=True,
+        callback=_all_shapes,
+        metavar="MxN",
+        help="Rows and columns; or ranges: 4x10..50:10, or the squares 4..12. Repeatable.",
+    ),
+    seeds_option,
 )
+rank_option = click.option("--rank", "-k", type=int, default=1, show_default=True, metavar="K", help="The rank to fit.")
 reduction_options = together(
     click.option("--penalty", type=penalty, metavar="W", help="The weight on non-edges.  [default: n^6]"),
     click.option("--pad-to", type=int, metavar="N", help="Pad to N x N by repeating W; OPT stays the same."),
-    click.option(
-        "--time-limit",
-        type=click.FloatRange(min=0),
-        default=30.0,
-        show_default=True,
-        help="Seconds to spend on finding the largest biclique, which gives the interval for OPT.",
-    ),
     output_options,
 )
 graph_out_option = click.option("--graph-out", type=FILE, help="Also write the graph, as a biadjacency .csv.")
@@ -60,22 +67,22 @@ class Reduction:
 
     penalty: float | None
     pad_to: int | None
-    time_limit: float
-    out: Path
-    force: bool
-    as_json: bool
+    output: Output
 
-    def check_outputs(self, *others: Path | None) -> None:
-        paths = [self.out, *filter(None, others)]
-        if len({path.resolve() for path in paths}) < len(paths):
-            raise BadInput("two outputs have the same name")
-        _check_instance_file(self.out, self.force)
-        check_writable(paths, self.force)
+    @classmethod
+    def taken_from(cls, options: dict[str, Any]) -> "Reduction":
+        return cls(options.pop("penalty"), options.pop("pad_to"), Output.taken_from(options))
 
-    def write(
-        self, graph: "Graph", source: dict[str, Any], files: dict[Path, str], found: "Enumerated | None" = None
-    ) -> None:
+    @contextmanager
+    def clock(self) -> Iterator["Clock"]:
+        """Ctrl-C ends the search for one instance's biclique, but the whole of a suite."""
         from wlra.runtime.clock import Clock
+
+        clock = Clock(self.output.time_limit)
+        with nullcontext() if self.output.is_suite else clock.catching_interrupt():
+            yield clock
+
+    def instance(self, graph: "Graph", source: dict[str, Any], found: "Enumerated | None" = None) -> "Generated":
         from wlra_reductions.enumeration import largest_biclique
         from wlra_reductions.meb import biclique_instance, check_padding, exact_penalty
 
@@ -83,74 +90,85 @@ class Reduction:
         if self.pad_to is not None:
             check_padding(graph, self.pad_to)
         if found is None:
-            clock = Clock(self.time_limit)
-            with clock.catching_interrupt():
+            with self.clock() as clock:
                 found = largest_biclique(graph, clock)
         largest = found.biclique if found.complete else None
         instance = biclique_instance(graph, self.penalty, largest=largest, pad_to=self.pad_to)
         instance.origin["source"] = source
-        _write(instance, self.out, self.force, self.as_json, files)
+        return instance
 
 
 @click.group("generate")
 def command() -> None:
-    """Make instances: from graphs, from 4-SAT, or from seeded families."""
+    """Make instances: from graphs, from 4-SAT, or from seeded families.
+
+    Ranges of sizes and seeds make a suite: a folder whose manifest gives each instance's interval for OPT.
+    """
 
 
 @command.command()
-@click.argument("file", metavar="GRAPH", type=FILE)
+@click.argument("files", metavar="GRAPH...", type=FILE, nargs=-1, required=True)
 @reduction_options
 @graph_options
-def meb(file: Path, **options: Any) -> None:
+def meb(files: tuple[Path, ...], **options: Any) -> None:
     """Reduce maximum edge biclique to rank-one WLRA.
 
     GRAPH is an edge list, a KONECT file, or a biadjacency matrix (CSV or Matrix Market).
     """
-    reduction = Reduction(**{name: options.pop(name) for name in Reduction.__dataclass_fields__})
-    reduction.check_outputs()
-    reduction.write(load_graph(file, **options), {"kind": "file", "name": file.name}, {})
+    reduction = Reduction.taken_from(options)
+
+    def make(file: Path) -> "tuple[Generated, Extras]":
+        return reduction.instance(load_graph(file, **options), {"kind": "file", "name": file.name}), {}
+
+    makers = {f"meb-{file.stem}": partial(make, file) for file in files}
+    if len(makers) < len(set(files)):
+        raise BadInput("two graphs have the same name, and so would their instances")
+    reduction.output.write(makers)
 
 
 @command.command()
 @shape_options
 @click.option("--density", type=float, default=0.5, show_default=True, help="The probability of each edge.")
-@click.option("--plant", type=sides, metavar="AxB", help="Plant a biclique of this shape.")
+@click.option("--plant", type=one_shape, metavar="AxB", help="Plant a biclique of this shape.")
 @graph_out_option
 @reduction_options
 def biclique(
-    shape: tuple[int, int],
-    seed: int,
-    density: float,
-    plant: tuple[int, int] | None,
-    graph_out: Path | None,
-    **options: Any,
+    sizes: list[Shape], seeds: range, density: float, plant: Shape | None, graph_out: Path | None, **options: Any
 ) -> None:
     """A random graph or a planted biclique, reduced as by meb."""
     from wlra_reductions.generators import random_graph
 
-    reduction = Reduction(**options)
-    reduction.check_outputs(graph_out)
-    graph = random_graph(*shape, density, seed, plant=plant)
-    source = {"kind": "random graph", "density": density, "plant": plant, "seed": seed}
-    reduction.write(graph, source, _graph_file(graph, graph_out))
+    reduction = Reduction.taken_from(options)
+
+    def make(m: int, n: int, seed: int) -> "tuple[Generated, Extras]":
+        graph = random_graph(m, n, density, seed, plant=plant)
+        extras = _graph_file(graph, graph_out)
+        return reduction.instance(
+            graph, {"kind": "random graph", "density": density, "plant": plant, "seed": seed}
+        ), extras
+
+    makers = {f"biclique-{m}x{n}-s{seed}": partial(make, m, n, seed) for (m, n), seed in grid(sizes, seeds)}
+    reduction.output.write(makers, graph_out)
 
 
 @command.command()
 @click.argument("file", metavar="[CNF]", type=FILE, required=False)
-@click.option("--variables", type=int, metavar="N", help="Draw a formula on N variables, in place of CNF.")
-@click.option("--clauses", type=int, metavar="M", help="Draw M clauses.")
+@click.option(
+    "--variables", type=numbers, metavar="N", help="Draw a formula on N variables, in place of CNF; or a range."
+)
+@click.option("--clauses", type=numbers, metavar="M", help="Draw M clauses; or a range.")
 @click.option("--planted", is_flag=True, help="Draw only clauses that a hidden assignment satisfies.")
-@seed_option
+@seeds_option
 @click.option("--pattern", metavar="BITS", help="Which of the 15 graphs to use, such as 1010.")
 @click.option("--cnf-out", type=FILE, help="Also write the formula, in DIMACS form.")
 @graph_out_option
 @reduction_options
 def sat(
     file: Path | None,
-    variables: int | None,
-    clauses: int | None,
+    variables: range | None,
+    clauses: range | None,
     planted: bool,
-    seed: int,
+    seeds: range,
     pattern: str | None,
     cnf_out: Path | None,
     graph_out: Path | None,
@@ -161,51 +179,90 @@ def sat(
     The formula is the DIMACS file CNF, or is drawn at random. Of its 15 graphs, the default is the planted
     assignment's, or else the one with the largest biclique.
     """
-    from wlra.runtime.clock import Clock
     from wlra_reductions import sat as chain
     from wlra_reductions.dimacs import format_dimacs, read_dimacs
     from wlra_reductions.graph import check_shape
     from wlra_reductions.meb import exact_penalty
 
-    reduction = Reduction(**options)
-    reduction.check_outputs(cnf_out, graph_out)
-    source: dict[str, Any]
-    if file and variables is None and clauses is None and not planted:
-        formula, source = read_dimacs(file), {"kind": "DIMACS file", "name": file.name}
-    elif not file and variables is not None and clauses is not None:
-        check_shape(clauses, clauses)
-        formula = chain.random_formula(variables, clauses, seed, planted=planted)
+    reduction = Reduction.taken_from(options)
+
+    def reduced(formula: chain.Formula, source: dict[str, Any]) -> "tuple[Generated, Extras]":
+        chosen, found = pattern, None
+        if chosen is None and formula.planted is not None:
+            chosen = chain.commonest_pattern(formula, formula.planted)
+        if chosen is None:
+            exact_penalty(chain.pattern_graph(formula, chain.PATTERNS[0]), reduction.penalty)
+            with reduction.clock() as clock:
+                chosen, found = chain.best_pattern(formula, clock)
+        graph = chain.pattern_graph(formula, chosen)
+        source |= {"variables": formula.variables, "clauses": len(formula.clauses), "pattern": chosen}
+        source["pigeonhole_edges"] = chain.pigeonhole_edges(formula)
+        extras = _graph_file(graph, graph_out) | ({cnf_out: format_dimacs(formula)} if cnf_out else {})
+        return reduction.instance(graph, source, found), extras
+
+    def drawn(n: int, m: int, seed: int) -> "tuple[Generated, Extras]":
         source = {"kind": "planted 4-SAT" if planted else "random 4-SAT", "seed": seed}
+        return reduced(chain.random_formula(n, m, seed, planted=planted), source)
+
+    if file and variables is None and clauses is None and not planted:
+        makers = {f"sat-{file.stem}": partial(reduced, read_dimacs(file), {"kind": "DIMACS file", "name": file.name})}
+    elif not file and variables and clauses:
+        check_shape(clauses[-1], clauses[-1])
+        makers = {
+            f"sat-v{n}-c{m}-s{seed}": partial(drawn, n, m, seed) for n, m, seed in grid(variables, clauses, seeds)
+        }
     else:
         raise BadInput("give either a DIMACS file, or --variables and --clauses (and perhaps --planted)")
+    reduction.output.write(dict(makers), cnf_out, graph_out)
 
-    found = None
-    if pattern is None and formula.planted is not None:
-        pattern = chain.commonest_pattern(formula, formula.planted)
-    if pattern is None:
-        exact_penalty(chain.pattern_graph(formula, chain.PATTERNS[0]), reduction.penalty)
-        clock = Clock(reduction.time_limit)
-        with clock.catching_interrupt():
-            pattern, found = chain.best_pattern(formula, clock)
-    graph = chain.pattern_graph(formula, pattern)
-    source |= {"variables": formula.variables, "clauses": len(formula.clauses), "pattern": pattern}
-    source["pigeonhole_edges"] = chain.pigeonhole_edges(formula)
-    files = _graph_file(graph, graph_out) | ({cnf_out: format_dimacs(formula)} if cnf_out else {})
-    reduction.write(graph, source, files, found)
+
+@command.command()
+@click.option("--shape", type=one_shape, default="3x3", show_default=True, metavar="MxN", help="At most 64 cells.")
+@rank_option
+@click.option("--count", type=int, default=5, show_default=True, help="How many to keep.")
+@click.option("--rounds", type=int, default=200, show_default=True, help="Rounds of the search.")
+@seed_option
+@output_options
+def traps(shape: Shape, rank: int, count: int, rounds: int, seed: int, **options: Any) -> None:
+    """Search for small instances that trap alternating minimisation most often.
+
+    They are written as a suite, each with its proved optimum.
+    """
+    from wlra_reductions import traps as search
+
+    output = Output.taken_from(options)
+    if not output.is_suite:
+        raise BadInput(f"--out {output.out}: traps go in a folder, with no dot in its name")
+    search.check_arguments(*shape, rank, count, rounds)
+    names = [f"trap-{shape[0]}x{shape[1]}-k{rank}-{place}" for place in range(1, count + 1)]
+
+    def found() -> Iterator[tuple[str, "Generated"]]:
+        instances = search.traps(*shape, rank, seed, count=count, rounds=rounds, time_limit=output.time_limit)
+        if len(instances) < count:
+            click.echo(f"Only {len(instances)} had an optimum proved within the time limit", err=True)
+        yield from zip(names, instances, strict=False)
+
+    output.write_suite(names, found())
 
 
 def _add_family(name: str, summary: str, *parameters: Decorator) -> None:
     @command.command(name, help=summary)
     @shape_options
-    @click.option("--rank", "-k", type=int, default=1, show_default=True, metavar="K", help="The rank to fit.")
+    @rank_option
     @together(*parameters)
     @output_options
-    def family(shape: tuple[int, int], rank: int, out: Path, force: bool, as_json: bool, **chosen: Any) -> None:
+    def family(sizes: list[Shape], seeds: range, rank: int, **options: Any) -> None:
         from wlra_reductions.generators import FAMILIES
 
-        _check_instance_file(out, force)
-        given = {parameter: value for parameter, value in chosen.items() if value is not None}
-        _write(FAMILIES[name](*shape, rank, **given), out, force, as_json, {})
+        output = Output.taken_from(options)
+        given = {parameter: value for parameter, value in options.items() if value is not None}
+
+        def make(m: int, n: int, seed: int) -> "tuple[Generated, Extras]":
+            return FAMILIES[name](m, n, rank, seed, **given), {}
+
+        output.write(
+            {f"{name}-{m}x{n}-k{rank}-s{seed}": partial(make, m, n, seed) for (m, n), seed in grid(sizes, seeds)}
+        )
 
 
 _noise = click.option("--noise", type=float, help="The size of the Gaussian noise.")
@@ -222,40 +279,9 @@ _add_family("rows", "W has r distinct rows.", _r, _noise)
 _add_family("rank-r", "W has rank r.", _r, _noise)
 
 
-def _check_instance_file(out: Path, force: bool) -> None:
-    if out.suffix.lower() != ".npz":
-        raise BadInput(f"--out {out}: the name must end in .npz")
-    check_writable([out], force)
-
-
-def _graph_file(graph: "Graph", path: Path | None) -> dict[Path, str]:
+def _graph_file(graph: "Graph", path: Path | None) -> Extras:
     from wlra.files.writing import csv_text
 
     if path and path.suffix.lower() != ".csv":
         raise BadInput(f"--graph-out {path}: the name must end in .csv")
     return {path: csv_text(graph.adjacency.astype(int), graph.left, graph.right)} if path else {}
-
-
-def _write(instance: "Instance", out: Path, force: bool, as_json: bool, others: dict[Path, str]) -> None:
-    write_files({out: instance.to_npz(), **others}, force)
-    origin = instance.origin
-    if as_json:
-        print_json({"file": str(out), "shape": instance.A.shape, "rank": instance.k, **origin})
-        return
-    m, n = instance.A.shape
-    fields = [("wrote", ", ".join(map(str, [out, *others]))), ("instance", f"{m} x {n}, rank {instance.k}")]
-    print_fields(fields + (_reduction_fields(origin) if origin["family"] == "meb" else list(origin.items())))
-
-
-def _reduction_fields(origin: dict[str, Any]) -> list[tuple[str, Any]]:
-    fields = [(name, origin["source"][name]) for name in ("pattern", "pigeonhole_edges") if name in origin["source"]]
-    fields = [(name.replace("_", " "), value) for name, value in fields]
-    fields += [("edges", origin["edges"]), ("penalty", origin["penalty"])]
-    if origin["biclique"] is None:
-        return [*fields, ("largest biclique", "unknown: the search was cut short; raise --time-limit")]
-    left, right = map(len, origin["biclique"].values())
-    return [
-        *fields,
-        ("largest biclique", f"{left} x {right}, {origin['max_biclique']} edges"),
-        ("proved", f"{rounded_down(origin['opt_lower'])} <= OPT <= {origin['opt_upper']:.0f}"),
-    ]

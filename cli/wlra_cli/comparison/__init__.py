@@ -1,1 +1,1 @@
-"""Sweeps that run several methods on several instances, and their tables and figures."""
+"""The tables and figures of `wlra compare`."""

@@ -1,94 +1,125 @@
-"""The figure of a comparison: for each instance the costs reached, and the landscape where there is one."""
+"""The figures of a comparison. Like those of `wlra solve`, they are as wide as a journal's page."""
 
-import io
+import itertools
 import math
+import statistics
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import Circle
 
 from wlra.model.arrays import Floats
-from wlra_cli.comparison.landscape import costs_at, from_disc, has_landscape, to_disc
-from wlra_cli.comparison.rows import Study
-from wlra_cli.comparison.runs import HEURISTICS, SVD
-from wlra_cli.output import printable
+from wlra.tasks.comparison import landscape
+from wlra.tasks.comparison.runs import SVD, Outcome
+from wlra.tasks.comparison.study import Study
+from wlra_cli.output import image_bytes, rounded_down
+from wlra_cli.pictures.style import BLUE, PALETTE, RED, STYLE, WIDTH, name_of, new_figure
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-STYLES = {"als": ("#D55E00", "o"), "varpro": ("#0072B2", "s"), "svd": ("#555555", "D")}
-_OTHER_STYLE = ("#009E73", "^")
-_LANDSCAPE_WORK = 2e8
-_INCHES_A_METHOD = 0.85
+_OURS = {"als": (RED, "o"), "varpro": (BLUE, "s"), SVD: ("0.35", "D"), "auto": ("black", "P")}
+_INCHES_A_LETTER = 0.062
 
-
-def figure_bytes(figure: Figure, suffix: str) -> bytes:
-    file = io.BytesIO()
-    figure.savefig(file, format=suffix.lstrip(".").lower(), dpi=200)
-    return file.getvalue()
+Styles = dict[str, dict[str, Any]]
+"""How to draw each method, in the order of the table."""
 
 
-def comparison_figure(studies: list[Study], methods: list[str]) -> Figure:
-    panels = [
-        (draw, study)
-        for study in sorted(studies, key=lambda study: not has_landscape(study.problem))  # Pairs share a row.
-        if any(study.runs[method].outcomes for method in methods if method in study.runs)
-        for draw in ([_draw_costs, _draw_landscape] if has_landscape(study.problem) else [_draw_costs])
+def draw(kind: str, path: Path, studies: list[Study], methods: list[str], with_starts: list[str]) -> bytes:
+    with rc_context(STYLE):  # type: ignore[arg-type]
+        if kind == "success":
+            return image_bytes(success_figure(studies, styles_of(methods)), path)
+        return image_bytes(costs_figure(studies, styles_of(methods), with_starts), path)
+
+
+def styles_of(methods: list[str]) -> Styles:
+    others = zip(itertools.cycle(PALETTE[2:-1]), itertools.cycle("^v<>X"))
+    return {name: dict(zip(("color", "marker"), _OURS.get(name) or next(others), strict=True)) for name in methods}
+
+
+def success_figure(studies: list[Study], styles: Styles) -> Figure:
+    """For each size, the mean over its instances of each method's share of starts that succeed."""
+    sizes: dict[tuple[int, ...], list[Study]] = {}
+    for study in sorted(studies, key=lambda study: (study.problem.rank, study.problem.shape)):
+        sizes.setdefault((*study.problem.shape, study.problem.rank), []).append(study)
+    figure = new_figure(2.9, WIDTH if len(sizes) > 6 else WIDTH * 0.65)
+    axes = figure.subplots()
+    for method, style in styles.items():
+        rates = [[s.row(method)["best_known_rate"] for s in group if method in s.runs] for group in sizes.values()]
+        # A mean over only the instances that a method survived would flatter it.
+        means = [100 * statistics.fmean(group) if group and None not in group else math.nan for group in rates]
+        axes.plot(means, label=_label(method), clip_on=False, **style)
+    has_ranks, is_open = len({k for _, _, k in sizes}) > 1, not all(study.proved for study in studies)
+    names = [
+        f"{m}\N{MULTIPLICATION SIGN}{n}" + "*" * (not all(s.proved for s in group)) + f"\nk = {k}" * has_ranks
+        for (m, n, k), group in sizes.items()
     ]
-    columns = max(1, min(len(panels), 2 if len(panels) <= 6 else 4))
-    rows = max(1, math.ceil(len(panels) / columns))
-    width = max(5.2, 1 + _INCHES_A_METHOD * len(methods))
-    figure = Figure(figsize=(width * columns, 4.2 * rows), layout=ConstrainedLayoutEngine(h_pad=0.12, w_pad=0.1))
-    for position, (draw, study) in enumerate(panels, 1):
-        axes = figure.add_subplot(rows, columns, position)
-        axes.spines[["top", "right"]].set_visible(False)
-        draw(axes, study, [method for method in methods if method in study.runs and study.runs[method].outcomes])
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=3, frameon=False, fontsize="small")
+    axes.set_xticks(range(len(sizes)), names, rotation=90 * (len(sizes) > 12))
+    axes.set_xlabel("size" + " (* not all proved: there the best cost found stands in)" * is_open)
+    axes.set(ylabel="starts that reach the optimum (%)", ylim=(0, 100), xlim=(-0.4, len(sizes) - 0.6))
+    figure.legend(loc="outside upper center", ncols=min(len(styles), 4))
     return figure
 
 
-def _title(axes: Axes, study: Study, subject: str) -> None:
-    name = printable(study.name)
-    axes.set_title(f"{name if len(name) < 36 else '...' + name[-32:]}: {subject}", fontsize="medium", parse_math=False)
+def costs_figure(studies: list[Study], styles: Styles, with_starts: list[str]) -> Figure:
+    """For each instance the costs reached, or the trajectories of a replay; and the landscape where there is one."""
+    panels = []
+    for study in sorted(studies, key=lambda study: not landscape.has_landscape(study.problem)):  # Pairs share a row.
+        drawn = {name: style for name, style in styles.items() if name in study.runs and study.runs[name].outcomes}
+        if drawn:
+            is_replay = any(run.replay for run in study.runs.values())
+            panels.append((_draw_trajectories if is_replay else _draw_costs, study, drawn))
+            if landscape.has_landscape(study.problem):
+                panels.append((_draw_landscape, study, {name: drawn[name] for name in with_starts if name in drawn}))
+    columns = max(1, min(len(panels), 2 if len(panels) <= 6 else 4))
+    rows = max(1, math.ceil(len(panels) / columns))
+    letters = max(10, *(len(line) + 1 for name in styles for line in _label(name, "\n").splitlines()))
+    figure = new_figure(3.1 * rows, columns * max(WIDTH / 2, 0.6 + _INCHES_A_LETTER * letters * len(styles)))
+    for position, (draw_panel, study, drawn) in enumerate(panels, 1):
+        axes = figure.add_subplot(rows, columns, position)
+        subject = draw_panel(axes, study, drawn)
+        axes.set_title(f"{name_of((study.name[-24:],), 0)}: {subject}")
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
+    return figure
 
 
-def _draw_costs(axes: Axes, study: Study, methods: list[str]) -> None:
+def _label(method: str, after_colon: str = "") -> str:
+    return name_of((Path(method).name,), 0).replace(":", f":{after_colon}")
+
+
+def _floor(study: Study) -> float:
+    """Where a logarithmic axis shows a cost of 0."""
+    return min((outcome.cost for outcome in study.outcomes if outcome.cost > 0), default=1.0) / 10
+
+
+def _draw_costs(axes: Axes, study: Study, styles: Styles) -> str:
     """One column for each method, holding its starts in order of cost."""
-    floor = min((o.cost for run in study.runs.values() for o in run.outcomes if o.cost > 0), default=1.0) / 10
-    others = [o.cost for method in methods if method != SVD for o in study.runs[method].outcomes]
-    labels, highest = [], floor
-    for position, method in enumerate(methods):
+    others = [outcome.cost for method in styles if method != SVD for outcome in study.runs[method].outcomes]
+    labels, highest = [], _floor(study)
+    for position, (method, style) in enumerate(styles.items()):
         outcomes = study.runs[method].outcomes
-        costs = np.maximum(np.sort([outcome.cost for outcome in outcomes]), floor)
-        offsets = np.linspace(-0.38, 0.38, len(costs)) if len(costs) > 1 else np.zeros(1)
-        colour, marker = STYLES.get(method, _OTHER_STYLE)
-        labels.append(f"{method}\n{sum(study.reached(outcomes))} of {len(outcomes)}")
+        costs = np.maximum(np.sort([outcome.cost for outcome in outcomes]), _floor(study))
+        labels.append(_label(method, "\n") + f"\n{sum(study.reached(outcomes))} of {len(outcomes)}")
         if method == SVD and others and _would_flatten(costs[0], others, study):
-            place: dict[str, Any] = {
-                "xycoords": ("data", "axes fraction"),
-                "ha": "center",
-                "va": "top",
-                "color": colour,
-            }
-            arrow = {"arrowstyle": "->", "color": colour}
-            axes.annotate(f"{costs[0]:.5g}\noff scale", (position, 1), (position, 0.88), arrowprops=arrow, **place)
+            axes.annotate(
+                f"{costs[0]:.5g}\noff scale",
+                (position, 1),
+                (position, 0.88),
+                ("data", "axes fraction"),
+                arrowprops={"arrowstyle": "->", "color": style["color"]},
+                ha="center",
+                va="top",
+                color=style["color"],
+            )
             continue
-        axes.plot(position + offsets, costs, marker, color=colour, markersize=3 if len(costs) > 1 else 6, zorder=3)
+        offsets = np.linspace(-0.38, 0.38, len(costs)) if len(costs) > 1 else np.zeros(1)
+        axes.plot(position + offsets, costs, linestyle="", markersize=2 if len(costs) > 1 else 5, zorder=3, **style)
         highest = max(highest, costs[-1])
-
-    if study.fits_exactly:
-        axes.axhline(max(study.best_cost, floor), color="black", linewidth=1, label="exact fit")
-    else:
-        name = "proved optimum" if study.proved else "best found (not proved)"
-        axes.axhline(study.best_cost, color="black", linewidth=1, label=f"{name} {study.best_cost:.6g}")
-        if not study.proved and study.lower_bound > 0:
-            bound = study.lower_bound
-            axes.axhline(bound, color="black", linewidth=1, linestyle="--", label=f"proved bound {bound:.4g}")
-    _cost_axis(axes, max(floor, study.best_cost), highest)
-    axes.set_xticks(range(len(methods)), labels)
-    axes.set_xlim(-0.6, len(methods) - 0.4)
-    _title(axes, study, "starts that reach the " + ("optimum" if study.proved else "best cost"))
+    _cost_axis(axes, study, highest)
+    axes.set_xticks(range(len(styles)), labels)
+    axes.set_xlim(-0.6, len(styles) - 0.4)
+    return "starts at the " + ("optimum" if study.proved else "best cost")
 
 
 def _would_flatten(cost: float, others: list[float], study: Study) -> bool:
@@ -97,7 +128,29 @@ def _would_flatten(cost: float, others: list[float], study: Study) -> bool:
     return cost - study.best_cost > 5 * spread > 5 * study.eps * study.best_cost and not study.fits_exactly
 
 
-def _cost_axis(axes: Axes, lowest: float, highest: float) -> None:
+def _draw_trajectories(axes: Axes, study: Study, styles: Styles) -> str:
+    replays = {method: replay for method in styles if (replay := study.runs[method].replay)}
+    for method, replay in replays.items():
+        costs = np.maximum([step.cost for step in replay.steps], _floor(study))
+        axes.plot(costs, markersize=2.5, label=_label(method), **styles[method])
+    _cost_axis(axes, study, max((step.cost for replay in replays.values() for step in replay.steps), default=0.0))
+    if max((len(replay.steps) for replay in replays.values()), default=0) > 50:
+        axes.set_xscale("symlog", linthresh=1)
+        axes.set_xlim(left=-0.1)
+    else:
+        axes.locator_params("x", integer=True)
+    axes.set_xlabel("step")
+    return f"start {max((replay.start for replay in replays.values()), default=0)}"
+
+
+def _cost_axis(axes: Axes, study: Study, highest: float) -> None:
+    lowest, line = max(study.best_cost, _floor(study)), dict[str, Any](color="black", linewidth=0.8)
+    name = f"{'proved optimum' if study.proved else 'best found, not proved,'} {study.best_cost:.6g}"
+    axes.axhline(lowest, label="exact fit" if study.fits_exactly else name, **line)
+    if not study.proved and study.lower_bound > 0:
+        axes.axhline(
+            study.lower_bound, linestyle="--", label=f"proved bound {rounded_down(study.lower_bound, 4)}", **line
+        )
     axes.set_ylabel("cost")
     if highest > 20 * lowest:
         axes.set_yscale("log")
@@ -105,62 +158,49 @@ def _cost_axis(axes: Axes, lowest: float, highest: float) -> None:
         axes.set_ylim(min(axes.get_ylim()[0], 0.99 * lowest), 1.01 * lowest)
 
 
-def _draw_landscape(axes: Axes, study: Study, methods: list[str]) -> None:
+def _draw_landscape(axes: Axes, study: Study, styles: Styles) -> str:
     on_curve = min(study.problem.shape) == 2
-    samples = int(_LANDSCAPE_WORK / len(study.problem.values))
-    (_draw_curve if on_curve else _draw_surface)(axes, study, samples)
+    (_draw_curve if on_curve else _draw_surface)(axes, study)
 
-    def positions(directions: list[Floats | None], costs: list[float]) -> Floats:
-        points = np.array(directions)
+    def places(outcomes: list[Outcome]) -> Floats:
+        directions = np.array([outcome.direction for outcome in outcomes])
         if on_curve:
-            return np.array([np.degrees(np.arctan2(points[:, 1], points[:, 0])) % 180, costs])
-        return to_disc(points).T
+            return np.array([landscape.degrees_of(directions), [outcome.cost for outcome in outcomes]])
+        return landscape.to_disc(directions).T
 
-    for size, method in zip((10, 6), HEURISTICS, strict=True):
-        if method in methods:
-            costs, _, directions = zip(*study.runs[method].outcomes, strict=True)
-            colour, marker = STYLES[method]
-            style: dict[str, Any] = {
-                "markersize": size,
-                "markerfacecolor": "none",
-                "markeredgewidth": 1.2,
-                "clip_on": False,
-            }
-            axes.plot(*positions(list(directions), list(costs)), marker, color=colour, label=f"{method} ends", **style)
-    best = min((outcome for run in study.runs.values() for outcome in run.outcomes), key=lambda outcome: outcome.cost)
-    label = "optimum" if study.proved else "best found"
-    axes.plot(*positions([best.direction], [best.cost]), "k+", markersize=15, label=label, clip_on=False)
-    _title(axes, study, "cost of each subspace")
+    for at, (method, style) in enumerate(styles.items()):
+        run, hollow = study.runs[method], dict[str, Any](linestyle="", markerfacecolor="none", clip_on=False)
+        axes.plot(
+            *places(run.outcomes), markersize=max(9 - 2 * at, 4), label=f"{_label(method)} ends", **hollow, **style
+        )
+        if run.replay:
+            axes.plot(*places(run.replay.steps), linestyle="", markersize=2.5, **style)
+    best = min(study.outcomes, key=lambda outcome: outcome.cost)
+    axes.plot(*places([best]), "k+", markersize=13, label="optimum" if study.proved else "best found", clip_on=False)
+    return "cost of each subspace"
 
 
-def _draw_curve(axes: Axes, study: Study, samples: int) -> None:
-    # Extreme weights make valleys narrower than any grid, so the ends of the starts are sampled too.
-    ends = np.array([outcome.direction for run in study.runs.values() for outcome in run.outcomes])
-    angles = np.linspace(0, np.pi, np.clip(samples, 90, 1441))
-    angles = np.union1d(angles, np.round(np.arctan2(ends[:, 1], ends[:, 0]) % np.pi, 9))
-    costs = costs_at(study.problem, np.column_stack([np.cos(angles), np.sin(angles)]))
-    axes.plot(np.degrees(angles), costs, color="#555555", linewidth=1.2)
+def _draw_curve(axes: Axes, study: Study) -> None:
+    degrees, costs = landscape.curve(study.problem, np.array([outcome.direction for outcome in study.outcomes]))
+    axes.plot(degrees, costs, color="0.35")
     axes.set(xlim=(0, 180), xticks=range(0, 181, 45), xlabel="angle of the subspace (degrees)", ylabel="cost")
     if costs.max() > 20 * costs.min() and not study.fits_exactly:
         axes.set_yscale("log")
 
 
-def _draw_surface(axes: Axes, study: Study, samples: int) -> None:
-    steps = int(np.clip(math.sqrt(samples / 2), 20, 150))
-    radii, angles = np.meshgrid(np.linspace(0, 1, steps), np.linspace(0, 2 * np.pi, 4 * steps + 1))
-    x, y = radii * np.cos(angles), radii * np.sin(angles)
-    costs = costs_at(study.problem, from_disc(np.column_stack([x.ravel(), y.ravel()]))).reshape(x.shape)
+def _draw_surface(axes: Axes, study: Study) -> None:
+    x, y, costs = landscape.surface(study.problem)
     # Bands at quantiles show every valley, however uneven the costs.
     levels = np.unique(np.quantile(costs, np.linspace(0, 1, 17) ** 1.5))
     if len(levels) > 1:
         ranks = np.interp(costs, levels, np.arange(len(levels)))
         bands = axes.contourf(x, y, ranks, np.arange(len(levels)), cmap="Greys", vmin=-1, vmax=1.5 * len(levels))
-        axes.contour(x, y, ranks, np.arange(len(levels)), colors="#666666", linewidths=0.3)
+        axes.contour(x, y, ranks, np.arange(len(levels)), colors="0.4", linewidths=0.25)
         bar = axes.figure.colorbar(bands, ax=axes, label="cost", shrink=0.9)
         spellings = ([f"{level:.{digits}g}" for level in levels[::2]] for digits in range(5, 18))
         labels = next(labels for labels in spellings if len(set(labels)) == len(labels))
         bar.set_ticks(range(0, len(levels), 2), labels=labels)
-    axes.add_patch(Circle((0, 0), 1, fill=False, linewidth=0.8))
+    axes.add_patch(Circle((0, 0), 1, fill=False, linewidth=0.6))
     vector = "direction" if study.problem.rank == 1 else "normal"
     axes.set(aspect="equal", xlim=(-1.04, 1.04), ylim=(-1.04, 1.04), xticks=[], yticks=[])
     axes.set_xlabel(f"{vector} of the subspace on the half sphere;\nopposite points of the rim are the same")

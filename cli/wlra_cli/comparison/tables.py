@@ -1,19 +1,14 @@
 """The rows of a comparison as text, JSON, CSV and LaTeX."""
 
-import csv
-import io
 import json
-import math
-from dataclasses import asdict, fields
 
-from wlra.files.writing import as_text
-from wlra_cli.comparison.rows import Row
-from wlra_cli.output import printable, rounded_down
+from wlra.files.writing import csv_line
+from wlra.tasks.comparison.study import Row
+from wlra_cli.output import printable, rounded_down, table_text
 
-FORMAT_VERSION = 1
-HEADINGS = ("instance", "method", "best cost", "median", "lower bound", "ratio", "success", "seconds", "status")
-_TEXT_COLUMNS = (0, 1, 8)
+_HEADINGS = ("instance", "method", "best cost", "median", "lower bound", "ratio", "success", "seconds", "status")
 _UNPROVED = "* The optimum is not proved: this is the share of starts that reach the best cost found."
+_MOST_STEPS = 30
 _LATEX_ESCAPES = str.maketrans(
     {letter: "\\" + letter for letter in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "[": "{[}", "*": "{*}"}
@@ -21,70 +16,86 @@ _LATEX_ESCAPES = str.maketrans(
 )
 
 
-def _record(row: Row) -> dict[str, object]:
-    finite = {name: None if value == math.inf else value for name, value in asdict(row).items()}
-    return finite | {"format_version": FORMAT_VERSION}
-
-
 def json_table(rows: list[Row]) -> str:
-    return json.dumps([_record(row) for row in rows], indent=2, allow_nan=False) + "\n"
+    return json.dumps(rows, indent=2, allow_nan=False) + "\n"
 
 
 def csv_table(rows: list[Row]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*(field.name for field in fields(Row)), "format_version"])
-    for row in rows:
-        writer.writerow(as_text(value) if isinstance(value, str) else value for value in _record(row).values())
-    return text.getvalue()
+    names = [name for name in rows[0] if name not in ("costs", "replay")]
+    return "".join(map(csv_line, [names, *([row[name] for name in names] for row in rows)]))
+
+
+def starts_table(rows: list[Row]) -> str:
+    lines = [
+        (row["instance"], row["method"], start, cost)
+        for row in rows
+        for start, cost in enumerate(row["costs"], row["replay"]["start"] if "replay" in row else 0)
+    ]
+    return "".join(map(csv_line, [("instance", "method", "start", "cost"), *lines]))
 
 
 def text_table(rows: list[Row]) -> str:
-    cells = [HEADINGS, *map(_cells, rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    aligned = ["<" if column in _TEXT_COLUMNS else ">" for column in range(len(HEADINGS))]
-    lines = [
-        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(line, aligned, widths, strict=True)).rstrip()
-        for line in cells
-    ]
-    for position, row in enumerate(rows, 1):
-        lines[position] += f" ({printable(row.note)})" if row.note else ""
-    return "\n".join(lines + _footnotes(rows)) + "\n"
+    lines = [(*_cells(row)[:-1], row["status"] + f" ({row['note']})" * bool(row["note"])) for row in rows]
+    table = table_text(_HEADINGS, lines, left=(0, 1, 8)) + "".join(f"{note}\n" for note in _footnotes(rows))
+    return table + "".join(_trajectory(row) for row in rows if "replay" in row)
+
+
+def _trajectory(row: Row) -> str:
+    steps = [(str(step), _shown(cost, ".10g")) for step, cost in enumerate(row["replay"]["trajectory"])]
+    if len(steps) > _MOST_STEPS:
+        steps[_MOST_STEPS - 6 : -5] = [("...", "")]
+    title = printable(f"{row['instance']}, {row['method']}, start {row['replay']['start']}")
+    return f"\n{title}\n{table_text(('step', 'cost'), steps)}"
 
 
 def latex_table(rows: list[Row]) -> str:
     """A tabular for the booktabs package."""
 
-    def line(cells: tuple[str, ...]) -> str:
-        return " & ".join(cell.replace("_", " ") if column == 8 else cell.translate(_LATEX_ESCAPES)
-                          for column, cell in enumerate(cells)) + r" \\"  # fmt: skip
+    def line(*cells: str) -> str:
+        return (
+            " & ".join(cell.translate(_LATEX_ESCAPES) for cell in (*cells[:-1], cells[-1].replace("_", " "))) + r" \\"
+        )
 
-    lines = [r"\begin{tabular}{llrrrrrrl}", r"\toprule", line(HEADINGS)]
+    lines = [r"\begin{tabular}{llrrrrrrl}", r"\toprule", line(*_HEADINGS)]
     for position, row in enumerate(rows):
-        opens = position == 0 or row.instance != rows[position - 1].instance
-        lines += [r"\midrule", line(_cells(row))] if opens else [line(("", *_cells(row)[1:]))]
+        opens = position == 0 or row["instance"] != rows[position - 1]["instance"]
+        lines += [r"\midrule", line(*_cells(row))] if opens else [line("", *_cells(row)[1:])]
     lines.append(r"\bottomrule")
-    lines += [rf"\multicolumn{{{len(HEADINGS)}}}{{l}}{{\footnotesize {note}}} \\" for note in _footnotes(rows)]
+    lines += [rf"\multicolumn{{{len(_HEADINGS)}}}{{l}}{{\footnotesize {note}}} \\" for note in _footnotes(rows)]
     return "\n".join([*lines, r"\end{tabular}"]) + "\n"
 
 
+def _is_unproved(row: Row) -> bool:
+    return row["success_rate"] is None and row["starts"] > 0
+
+
 def _footnotes(rows: list[Row]) -> list[str]:
-    return [_UNPROVED] if any(row.success_rate is None and row.starts for row in rows) else []
+    return [_UNPROVED] * any(map(_is_unproved, rows))
+
+
+def _shown(number: float | None, style: str) -> str:
+    return "-" if number is None else format(number, style)
+
+
+def _share(rate: float | None) -> str:
+    """Only none reads 0%, and only all 100%."""
+    if rate and rate < 1 and not 0.005 < rate < 0.995:
+        return "<1%" if rate < 0.5 else ">99%"
+    return _shown(rate, ".0%")
 
 
 def _cells(row: Row) -> tuple[str, ...]:
-    def shown(number: float | None, style: str) -> str:
-        return "-" if number is None else format(number, style)
-
-    unproved = "*" if row.success_rate is None and row.starts else ""
     return (
-        printable(row.instance),
-        row.method,
-        shown(row.cost, ".7g"),
-        shown(row.median_cost, ".7g"),
-        rounded_down(row.lower_bound, 7),
-        shown(row.ratio, ".4f" if (row.ratio or 0) < 1000 else ".3g"),
-        shown(row.best_known_rate, ".0%") + unproved,
-        shown(row.seconds if row.starts or row.seconds else None, ".3f"),
-        row.status,
+        printable(row["instance"]),
+        printable(row["method"]),
+        _shown(row["cost"], ".7g"),
+        _shown(row["median_cost"], ".7g"),
+        rounded_down(row["lower_bound"], 7),
+        _shown(row["ratio"], ".4f" if (row["ratio"] or 0) < 1000 else ".3g"),
+        _share(row["best_known_rate"]) + "*" * _is_unproved(row),
+        _shown(row["seconds"] if row["starts"] or row["seconds"] else None, ".3f"),
+        row["status"],
     )
+
+
+FILES = {"compare.json": json_table, "compare.csv": csv_table, "compare.tex": latex_table, "starts.csv": starts_table}

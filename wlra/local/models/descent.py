@@ -6,12 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from wlra.local.models import newton, sweeps
-from wlra.local.models.frame import Frame, ModelFit, Pair
+from wlra.local.models.frame import Frame, ModelFit, Pair, Watch
 from wlra.model.arrays import Floats
 from wlra.runtime.clock import Clock
 
 
-def descend(frame: Frame, pair: Pair, clock: Clock, method: str = "varpro", tolerance: float = 0.0) -> ModelFit:
+def descend(
+    frame: Frame, pair: Pair, clock: Clock, method: str = "varpro", tolerance: float = 0.0, watch: Watch = None
+) -> ModelFit:
     """One descent, to a point that is stationary up to rounding, or until steps gain under `tolerance` of the cost."""
     rank = frame.rank_of(pair)
     with np.errstate(all="ignore"):
@@ -20,9 +22,9 @@ def descend(frame: Frame, pair: Pair, clock: Clock, method: str = "varpro", tole
             turn = np.where(np.square(np.maximum(U, 0)).sum(0) >= np.square(np.minimum(U, 0)).sum(0), 1.0, -1.0)
             pair = frame.pair(np.maximum(U * turn, 0.0), np.maximum(V * turn, 0.0), *offsets)
         if method == "varpro" and newton.is_affordable(frame, rank):
-            pair = newton.minimise(frame, pair, clock, tolerance)
+            pair = newton.minimise(frame, pair, clock, tolerance, watch)
         else:
-            pair = sweeps.minimise(frame, pair, clock, tolerance=max(tolerance, 1e-13))
+            pair = sweeps.minimise(frame, pair, clock, tolerance=max(tolerance, 1e-13), watch=watch)
         U, V, *offsets = frame.parts(pair)
         spare = [(0, 0), (0, rank - U.shape[1])]
         return frame.fit(frame.pair(np.pad(U, spare), np.pad(V, spare), *offsets))
@@ -34,8 +36,13 @@ def offsets_alone(frame: Frame, clock: Clock) -> Pair:
     return sweeps.minimise(frame, nothing, clock, 12) if frame.extras else nothing
 
 
-def starts(frame: Frame, rank: int, method: str, seed: int, clock: Clock) -> Iterator[ModelFit]:
-    """Descents from the leading singular subspace, then from random ones, until the clock expires. At least one."""
+def starts(
+    frame: Frame, rank: int, method: str, seed: int, clock: Clock, first: int = 0, watch: Watch = None
+) -> Iterator[ModelFit]:
+    """Descents from the leading singular subspace, then from random ones, until the clock expires. At least one.
+
+    With `first` above 0, all are random.
+    """
     (m, n), rng = frame.shape, np.random.default_rng(seed)
     with np.errstate(all="ignore"):
         base = offsets_alone(frame, clock)
@@ -43,7 +50,7 @@ def starts(frame: Frame, rank: int, method: str, seed: int, clock: Clock) -> Ite
         # Light entries are shrunk towards 0, as missing ones are.
         table = frame.matrix(residual * np.minimum(frame.weights / frame.weights.mean(), 1))
         energies = np.bincount(frame.rows, squares * residual**2, m) / (np.bincount(frame.rows, squares, m) + 1e-300)
-    for count in itertools.count():
+    for count in itertools.count(first):
         U: Floats = rng.standard_normal((m, rank)) * np.sqrt(energies)[:, None]
         if not count and rank < m:
             leading = U
@@ -55,6 +62,6 @@ def starts(frame: Frame, rank: int, method: str, seed: int, clock: Clock) -> Ite
             U = np.abs(U) * (1.0 if not count else rng.uniform(0.05, 1, U.shape))
         # Large factors feel no ridge at first, so none is pulled to 0 before it has found its direction.
         U *= 3 * (n / m) ** 0.25 / (energies.mean() ** 0.25 + 1e-100)
-        yield descend(frame, frame.pair(U, np.zeros((n, rank)), *frame.parts(base)[2:]), clock, method)
+        yield descend(frame, frame.pair(U, np.zeros((n, rank)), *frame.parts(base)[2:]), clock, method, watch=watch)
         if clock.expired:
             return

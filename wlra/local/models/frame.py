@@ -1,6 +1,7 @@
 """A model as its local search sees it: short side down, in units near 1, with the offsets as extra components."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -27,6 +28,10 @@ class Pair(NamedTuple):
     left: Floats
     right: Floats
     cost: float = math.inf
+
+
+Watch = Callable[[Pair], None] | None
+"""Is shown each point of a descent."""
 
 
 class Lines(NamedTuple):

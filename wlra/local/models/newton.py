@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg.lapack import dposv
 
-from wlra.local.models.frame import Frame, Pair, Roles
+from wlra.local.models.frame import Frame, Pair, Roles, Watch
 from wlra.model.arrays import Floats, Mask
 from wlra.runtime.clock import Clock
 
@@ -96,13 +96,15 @@ class _Dense:
         return H[np.ix_(kept, kept)], downhill[moving], np.einsum("iaa->ia", own).ravel()[kept] + 1e-200, moving
 
 
-def minimise(frame: Frame, pair: Pair, clock: Clock, tolerance: float = 0.0) -> Pair:
+def minimise(frame: Frame, pair: Pair, clock: Clock, tolerance: float = 0.0, watch: Watch = None) -> Pair:
     """Descend until a step gains less than `tolerance` of the cost, or only rounding."""
     rank = frame.rank_of(pair)
     dense, energy = _Dense(frame, rank), float(np.square(frame.weights * frame.values).sum())
     point, inverse = dense.eliminated(pair)
     damping, newton, quiet, costs = 1e-2, False, 0, [point.cost]
     while len(costs) <= _MOST_STEPS and quiet < 2 and 0 < point.cost < np.inf and not clock.expired:
+        if watch:
+            watch(point)
         clock.spend(3e-4 + 1e-10 * _step_work(frame, rank))
         noise = 2e-15 * np.sqrt(point.cost * energy)
         H, downhill, scales, moving = dense.model(point, inverse, newton)

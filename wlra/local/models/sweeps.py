@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wlra.local.models.frame import Frame, Lines, Pair, Roles
+from wlra.local.models.frame import Frame, Lines, Pair, Roles, Watch
 from wlra.model.arrays import Floats, Indices, Mask
 from wlra.runtime.clock import Clock
 from wlra.runtime.compilation import compiled
@@ -77,20 +77,22 @@ def sweep(frame: Frame, pair: Pair, clock: Clock) -> Pair:
     return frame.priced(Pair(refit(by_row, of_left, right, pair.left, passes, clock), right))
 
 
-def minimise(frame: Frame, pair: Pair, clock: Clock, sweeps: int = 3000, tolerance: float = 1e-13) -> Pair:
+def minimise(
+    frame: Frame, pair: Pair, clock: Clock, sweeps: int = 3000, tolerance: float = 1e-13, watch: Watch = None
+) -> Pair:
     """Until a few sweeps gain no more than `tolerance` of the cost each."""
     best = frame.priced(pair)
     while sweeps > 0 and best.cost > 0:
         # Regauging turns the components, so the acceleration starts anew after each.
         before, count = best, min(sweeps, 2 * _MEMORY + 2)
-        best = min(best, _accelerated(frame, frame.regauged(best), count, clock), key=lambda found: found.cost)
+        best = min(best, _accelerated(frame, frame.regauged(best), count, clock, watch), key=lambda found: found.cost)
         sweeps -= count
         if clock.expired or not best.cost < before.cost * (1 - count * tolerance):
             break
     return best
 
 
-def _accelerated(frame: Frame, start: Pair, sweeps: int, clock: Clock) -> Pair:
+def _accelerated(frame: Frame, start: Pair, sweeps: int, clock: Clock, watch: Watch) -> Pair:
     def flat(pair: Pair) -> Floats:
         return np.concatenate([pair.left.ravel(), pair.right.ravel()])
 
@@ -101,6 +103,8 @@ def _accelerated(frame: Frame, start: Pair, sweeps: int, clock: Clock) -> Pair:
     for _ in range(sweeps - 1):
         if clock.expired:
             break
+        if watch:
+            watch(best)
         image = sweep(frame, point, clock)
         if not image.cost < best.cost:
             if point is best:

@@ -3,16 +3,20 @@
 With m the shorter side, a subspace is one unit vector up to sign: its direction if k = 1, and else its normal.
 """
 
+import math
+
 import numpy as np
 
 from wlra.model.arrays import Floats
 from wlra.model.problem import Problem
 
 _CELLS_PER_CHUNK = 1_000_000
+_MOST_WORK = 2e8
 
 
 def has_landscape(problem: Problem) -> bool:
-    return 1 <= problem.rank * (min(problem.shape) - problem.rank) <= 2 and problem.fits_dense
+    unknowns = problem.rank * (min(problem.shape) - problem.rank)
+    return 1 <= unknowns <= 2 and problem.fits_dense and problem.objective.is_plain
 
 
 def direction_of(problem: Problem, U: Floats, V: Floats) -> Floats | None:
@@ -53,3 +57,22 @@ def to_disc(directions: Floats) -> Floats:
 def from_disc(points: Floats) -> Floats:
     squares = (points**2).sum(axis=1, keepdims=True)
     return np.hstack([points * np.sqrt(2 - squares), 1 - squares])
+
+
+def degrees_of(directions: Floats) -> Floats:
+    return np.degrees(np.arctan2(directions[:, 1], directions[:, 0])) % 180
+
+
+def curve(problem: Problem, ends: Floats) -> tuple[Floats, Floats]:
+    """Angles and their costs. Extreme weights make valleys narrower than any grid, so `ends` are sampled too."""
+    count = np.clip(int(_MOST_WORK / len(problem.values)), 90, 1441)
+    degrees = np.union1d(np.linspace(0, 180, count), np.round(degrees_of(ends), 7))
+    return degrees, costs_at(problem, np.column_stack([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))]))
+
+
+def surface(problem: Problem) -> tuple[Floats, Floats, Floats]:
+    """A polar grid on the disc, as x and y, and its costs."""
+    steps = int(np.clip(math.sqrt(_MOST_WORK / len(problem.values) / 2), 20, 150))
+    radii, angles = np.meshgrid(np.linspace(0, 1, steps), np.linspace(0, 2 * np.pi, 4 * steps + 1))
+    x, y = radii * np.cos(angles), radii * np.sin(angles)
+    return x, y, costs_at(problem, from_disc(np.column_stack([x.ravel(), y.ravel()]))).reshape(x.shape)

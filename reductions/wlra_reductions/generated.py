@@ -1,0 +1,82 @@
+"""A generated instance, and the files that hold it."""
+
+import io
+import json
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wlra.errors import InputError
+from wlra.files.layout import Contents, Layout
+from wlra.files.markers import question_markers
+from wlra.files.writing import csv_text
+from wlra.model.arrays import Floats
+from wlra.model.problem import Problem
+from wlra.model.table import Entries, Table
+
+FORMAT_VERSION = 1
+# A table of bare numbers leaves the reader nothing to guess, whatever they happen to look like.
+_READING = {".npz": [], ".csv": ["--no-header", "--no-row-names"], ".mtx": []}
+
+
+def paths_of(path: Path) -> list[Path]:
+    """An .npz file holds a whole instance. Beside any other, W has a file of its own."""
+    return [path] if path.suffix.lower() == ".npz" else [path, path.with_suffix(f".weights{path.suffix}")]
+
+
+def _matrix_market(table: Floats) -> bytes:
+    from scipy.io import mmwrite
+
+    file = io.BytesIO()
+    mmwrite(file, table, precision=17, symmetry="general")
+    return file.getvalue()
+
+
+@dataclass(frozen=True, eq=False)
+class Generated:
+    """Minimise sum (W * (A - X))**2 over X of rank k. `origin` says how it was made and what is known of OPT."""
+
+    A: Floats
+    W: Floats
+    k: int
+    origin: dict[str, Any]
+    row_labels: tuple[str, ...] | None = None
+    column_labels: tuple[str, ...] | None = None
+
+    def problem(self) -> Problem:
+        return Problem.from_arrays(
+            self.A, self.W, rank=self.k, row_labels=self.row_labels, column_labels=self.column_labels
+        )
+
+    def files(self, path: Path) -> dict[Path, str | bytes]:
+        """In the format that the name ends in. Each keeps every bit, but only .npz keeps the labels and the origin."""
+        if path.suffix.lower() == ".npz":
+            return {path: self.to_npz()}
+        spell = csv_text if path.suffix.lower() == ".csv" else _matrix_market
+        return {place: spell(table) for place, table in zip(paths_of(path), (self.A, self.W), strict=True)}
+
+    def solve_command(self, path: Path) -> str:
+        """What reads exactly this instance from `files(path)`."""
+        values, *weights = ("./" * str(place).startswith("-") + str(place) for place in paths_of(path))
+        words = ["wlra", "solve", values, *(["--weights", *weights, "--rank", str(self.k)] if weights else [])]
+        problem = self.problem()
+        try:
+            question_markers(
+                Contents(Table.of(self.A)), Entries(problem.rows, problem.columns, problem.values), Layout()
+            )
+        except InputError:  # By chance, a value looks like a code for a missing cell.
+            words.append("--missing=NA")
+        return shlex.join(words + _READING[path.suffix.lower()])
+
+    def to_npz(self) -> bytes:
+        """The file's bytes. `origin` is stored as JSON text, so that reading it needs no pickle."""
+        arrays: dict[str, Any] = {"A": self.A, "W": self.W, "k": self.k}
+        arrays |= {"format_version": FORMAT_VERSION, "origin": json.dumps(self.origin, allow_nan=False)}
+        if self.row_labels and self.column_labels:
+            arrays |= {"row_labels": self.row_labels, "column_labels": self.column_labels}
+        file = io.BytesIO()
+        np.savez_compressed(file, **arrays)
+        return file.getvalue()

@@ -1,0 +1,1 @@
+"""Several methods on several instances, held against the proved optimum."""

@@ -1,0 +1,129 @@
+"""Choose the methods of a comparison, spread its runs over workers, and gather them as they finish."""
+
+from collections.abc import Callable, Generator, Iterable, Mapping
+from concurrent.futures import BrokenExecutor, Future, as_completed
+from contextlib import ExitStack, suppress
+from numbers import Integral
+from typing import Any
+
+from wlra.errors import InputError
+from wlra.model.inputs import as_problem
+from wlra.model.methods import LOCAL_SEARCHES, METHODS
+from wlra.model.objective import Objective
+from wlra.model.settings import Settings
+from wlra.runtime.executors import open_executor
+from wlra.tasks.comparison.heuristics import Heuristic, one_line
+from wlra.tasks.comparison.runs import FAILED, MAX_STARTS, SVD, Method, Run, has_starts, run
+from wlra.tasks.comparison.study import Row, Study, rows_of
+
+REFERENCE = "auto"
+NAMES, DEFAULT = (SVD, *METHODS), (SVD, *LOCAL_SEARCHES, REFERENCE)
+
+Given = str | Callable[..., Any]
+
+
+def compare(
+    A: Any,
+    weights: Any = None,
+    *,
+    rank: int | None = None,
+    methods: Given | Iterable[Given] | Mapping[str, Given] = DEFAULT,
+    sigma: Any = None,
+    inverse_variance: Any = None,
+    offsets: str | None = None,
+    ridge: float = 0.0,
+    nonnegative: bool = False,
+    starts: int = 50,
+    replay: int | None = None,
+    eps: float = 1e-4,
+    time_limit: float = 60.0,
+    seed: int = 0,
+    polish: bool = True,
+    workers: int | None = 1,
+    name: str = "A",
+) -> list[Row]:
+    """Run each method on A, and hold it against the proved optimum. Returns the rows of `wlra compare --json`.
+
+    A method is a name, or a function `(A, W, rank, seed) -> (U, V)`; a mapping names the rows. Each heuristic makes
+    `starts` starts. With `replay`, it makes only the start of that number, and its row holds the trajectory.
+    """
+    settings = Settings(eps, time_limit, seed=seed, polish=polish, starts=starts, workers=workers)
+    problem = as_problem(A, rank=1, weights=weights, sigma=sigma, inverse_variance=inverse_variance)
+    studies = [Study(name, problem.posed(rank, Objective(offsets, ridge, nonnegative)), settings.eps)]
+    chosen = chosen_methods(methods)
+    for _ in sweep(studies, chosen, settings, replay):
+        pass
+    return rows_of(studies, list(chosen))
+
+
+def chosen_methods(given: Given | Iterable[Given] | Mapping[str, Given]) -> dict[str, Method]:
+    """Each method under the name of its rows. No function takes the name of another, or of one of ours."""
+    if isinstance(given, Mapping):
+        pairs = [(str(name), method) for name, method in given.items()]
+    else:
+        listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        listed = [each for method in listed for each in (NAMES if method == "all" else [method])]
+        pairs = [(_name_of(method), method) for method in listed]
+    chosen: dict[str, Method] = {}
+    for name, method in pairs:
+        if not (callable(method) or (isinstance(method, str) and (method in NAMES or ":" in method))):
+            raise InputError(f"unknown method {method!r}; choose from {', '.join(NAMES)}, all, or module:function")
+        if name == method and name in chosen:
+            continue
+        taken = [*chosen, *(other for other in NAMES if other != method)]
+        free = next(each for each in (name, *(f"{name} {at + 2}" for at in range(len(pairs)))) if each not in taken)
+        chosen[free] = (
+            Heuristic.of(method) if callable(method) else Heuristic.named(method) if ":" in method else method
+        )
+    if not chosen:
+        raise InputError("give at least one method")
+    return chosen
+
+
+def _name_of(method: Any) -> str:
+    function = getattr(method, "func", method)
+    return method if isinstance(method, str) else getattr(function, "__name__", type(function).__name__)
+
+
+def with_reference(methods: Mapping[str, Method]) -> dict[str, Method]:
+    """Every sweep runs the reference method, listed or not, since ratios and success rates need its bound."""
+    return {REFERENCE: REFERENCE, **methods}
+
+
+def sweep(
+    studies: list[Study], methods: Mapping[str, Method], settings: Settings, replay: int | None = None
+) -> Generator[tuple[Study, str], None, None]:
+    """Fill in each study's runs, yielding each as it finishes. Costs do not depend on the number of workers."""
+    if (settings.starts or 1) > MAX_STARTS:
+        raise InputError(f"starts must be at most {MAX_STARTS:,}, but is {settings.starts}")
+    if replay is not None and not (isinstance(replay, Integral) and 0 <= replay < MAX_STARTS):
+        raise InputError(f"the start to replay is a whole number from 0 to {MAX_STARTS - 1:,}, not {replay!r}")
+    if replay is not None and not any(map(has_starts, methods.values())):
+        raise InputError(f"only {', '.join(LOCAL_SEARCHES)} and your own functions have starts to replay")
+    return _finished(studies, methods, settings, replay)
+
+
+def _finished(
+    studies: list[Study], methods: Mapping[str, Method], settings: Settings, replay: int | None
+) -> Generator[tuple[Study, str], None, None]:
+    tasks = [(study, name, method) for study in studies for name, method in with_reference(methods).items()]
+    with ExitStack() as stack:
+        sent: dict[Future[Run], int] = {}
+        if settings.workers != 1 or settings.scheduler:
+            executor = stack.enter_context(open_executor(settings.workers, settings.scheduler))
+            with suppress(BrokenExecutor):
+                for at, (study, _, method) in enumerate(tasks):
+                    # A user's function stays on the machine that has its modules.
+                    if not (settings.scheduler and isinstance(method, Heuristic)):
+                        sent[executor.submit(run, study.problem, method, settings, replay)] = at
+        for at in sorted(set(range(len(tasks))) - set(sent.values())):
+            study, name, method = tasks[at]
+            study.runs[name] = run(study.problem, method, settings, replay)
+            yield study, name
+        for future in as_completed(sent):
+            study, name, _ = tasks[sent[future]]
+            try:
+                study.runs[name] = future.result()
+            except Exception as error:  # A lost worker costs its own rows, not the finished ones.
+                study.runs[name] = Run(status=FAILED, note=one_line(error))
+            yield study, name
