@@ -62,7 +62,7 @@ def test_a_dask_cluster_gives_the_same_costs():
     with distributed.LocalCluster(n_workers=1, threads_per_worker=1, scheduler_kwargs=quiet, **local) as cluster:
         remote = compare("trap.npz --starts 60", where=f"--scheduler {cluster.scheduler_address}")
     for key, row in compare("trap.npz --starts 60").items():
-        assert row | {"seconds": 0} == remote[key] | {"seconds": 0}, remote[key[0], "auto"]
+        assert row | {"seconds": 0} == remote[key] | {"seconds": 0}
 
 
 def test_a_refusal_or_a_crash_does_not_end_the_sweep(monkeypatch):

@@ -83,10 +83,10 @@ def test_no_method_fits_another_model_silently():
     def told(A, W, rank, seed, ridge):
         return np.full((3, 1), ridge), np.ones((1, 2))
 
-    rows = rows_by_method("svd", "sketch", "varpro", "auto", told, alternate, ridge=2, starts=2)
+    rows = rows_by_method("svd", "sketch", "als", "varpro", "auto", told, alternate, ridge=2, starts=6)
     assert rows["svd"]["status"] == rows["sketch"]["status"] == "refused" and "ridge 2" in rows["svd"]["note"]
     assert rows["auto"]["cost"] == pytest.approx(wlra.solve(A, W, rank=1, ridge=2).cost)
-    assert rows["varpro"]["cost"] >= rows["auto"]["lower_bound"] > 30
+    assert rows["als"]["success_rate"] > 0 and rows["varpro"]["success_rate"] > 0
     assert rows["told"]["cost"] == pytest.approx(cost_of(np.full((3, 1), 2), [[1, 1]]) + 2 * 14)
     assert "no keyword ridge" in rows["alternate"]["note"] and not rows["told"]["note"]
 

@@ -81,7 +81,8 @@ def minimise(
     frame: Frame, pair: Pair, clock: Clock, sweeps: int = 3000, tolerance: float = 1e-13, watch: Watch = None
 ) -> Pair:
     """Until a few sweeps gain no more than `tolerance` of the cost each."""
-    best = frame.priced(pair)
+    # Regauging a start that has only U would erase it.
+    best = frame.priced(pair) if frame.parts(pair)[1].any() else sweep(frame, pair, clock)
     while sweeps > 0 and best.cost > 0:
         # Regauging turns the components, so the acceleration starts anew after each.
         before, count = best, min(sweeps, 2 * _MEMORY + 2)

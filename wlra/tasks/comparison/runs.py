@@ -103,7 +103,7 @@ def _load_compiled_code() -> None:
 
 def _solve(problem: Problem, method: str, settings: Settings) -> Run:
     """The sweep already fills the cores, so each solve keeps to one."""
-    result = solve_problem(problem, replace(settings, method=method, starts=None, workers=1))
+    result = solve_problem(problem, replace(settings, method=method, starts=None, workers=1, scheduler=None))
     if result.status is Status.INTERRUPTED:
         raise KeyboardInterrupt
     note = f"chose {result.method}" if result.method != method else ""
