@@ -116,6 +116,32 @@ class Simplex:
 
 
 @dataclass(frozen=True, eq=False)
+class Gram:
+    """Squared weights row_scale^2 [1 P] Q under W^2, and cells that cover the Gram matrices of U: see docs/gram.md."""
+
+    row_scale: Floats
+    P: Floats
+    Q: Floats
+    U: Floats
+    V: Floats
+    """The rest of W^2 is replaced by its tangent at U V."""
+    anchor: Floats
+    twist: float
+    """Each basis is turned to face the anchor, and this is the multiplier of that."""
+    cuts: Indices
+    """For each cut, the cell that it divides, and 1 if both sides stay or 0 if the negative side is empty."""
+    normals: Floats
+    scales: Floats
+    multipliers: Floats
+    spreads: Floats
+    leans: Floats
+    """These four are for each vertex."""
+    squares: tuple[Floats, ...]
+    """For each cell, the factor of a sum of squares in the shares of its vertices."""
+    bound: float
+
+
+@dataclass(frozen=True, eq=False)
 class Group:
     """Columns with a common weight pattern, and the fewer `stand_ins` that replace them."""
 
@@ -165,7 +191,7 @@ class Best:
     proofs: "tuple[Proof, ...]"
 
 
-Proof: TypeAlias = Spectral | Blocks | Caps | Tree | Simplex | Kernel | Parts | Lowered | Transposed | Best
+Proof: TypeAlias = Spectral | Blocks | Caps | Tree | Simplex | Gram | Kernel | Parts | Lowered | Transposed | Best
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,80 @@
+"""The search over Gram matrices as a prover."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from wlra.check.instance import Instance
+from wlra.check.steps.gram import MAX_ORDER, dimension
+from wlra.model.proof import Gram
+from wlra.prove.gram.factors import Glimpse, find_factors, glimpse
+from wlra.prove.prover import Assessment, Prover, Search, Walk
+from wlra.prove.task import Task
+
+# Up to the first of these dimensions a cover has dozens of vertices, and at the second, thousands.
+_QUICK_DIMENSION, _LARGEST_DIMENSION = 2, 6
+
+
+def _most_terms(rank: int) -> int:
+    return 1 + _LARGEST_DIMENSION // dimension(2, rank)
+
+
+def _glimpse(instance: Instance) -> Glimpse | None:
+    most = _most_terms(instance.rank)
+    return glimpse(instance.W, most) if most > 1 else None
+
+
+def _is_quick(instance: Instance) -> bool:
+    found = _glimpse(instance)
+    return found is not None and found.is_exact and dimension(found.terms, instance.rank) <= _QUICK_DIMENSION
+
+
+def _begin(task: Task) -> Search | None:
+    # Imported late, since most solves need only the assessment.
+    from wlra.prove.gram.search import GramSearch, check_seconds
+
+    (m, n), k, found = task.instance.shape, task.instance.rank, _glimpse(task.instance)
+    assert found is not None
+    if not task.clock.affords(3 * 2 ** dimension(found.terms, k) * check_seconds(m, n, k)):
+        task.effort.obstacles.append("the search over Gram matrices would not fit the time limit")
+        return None
+    with suppress(np.linalg.LinAlgError):
+        if factors := find_factors(task.instance.W, found.terms, _most_terms(k)):
+            return GramSearch(task, factors)
+    task.effort.obstacles.append("some weights lie too far from the pattern of low rank that the others follow")
+    return None
+
+
+class GramProver(Prover):
+    steps = (Gram,)
+
+    def assess(self, instance: Instance, alone: bool) -> Assessment:
+        m, k, most = instance.shape[0], instance.rank, _most_terms(instance.rank)
+        if most < 2 or k * m > MAX_ORDER:
+            return Assessment(
+                False, f"the Gram search needs k at most 3, and k times the short side at most {MAX_ORDER}"
+            )
+        found = _glimpse(instance)
+        if found is None or not instance.W.all():
+            return Assessment(
+                False, f"the Gram search needs positive weights whose squares are near rank {most} or less"
+            )
+        if found.terms == 1:
+            return Assessment(False, "the weights have rank one, where the spectral bound is exact")
+        reason = (
+            f"the squared weights {'have' if found.is_exact else 'are near'} rank {found.terms}, so the Gram matrices "
+            f"to search have only {dimension(found.terms, k)} dimensions"
+        )
+        return Assessment(True, reason, exhaustive=found.is_exact)
+
+    def glances(self, task: Task, walk: Walk) -> Iterator[None]:
+        if _is_quick(task.instance) and (search := _begin(task)):
+            search.run(task.clock if task.is_alone else task.clock.share(0.8))
+        yield
+
+    def search(self, task: Task, walk: Walk) -> Search | None:
+        return None if _is_quick(task.instance) else _begin(task)
+
+
+PROVER = GramProver()
