@@ -31,7 +31,7 @@ from wlra.model.proof import Model, Parts, Proof
 from wlra.model.record import Progress, Proposal, Record, Status
 from wlra.model.settings import Settings
 from wlra.prove.models.search import ModelSearch
-from wlra.prove.strategy import prove, refuse_if_unfit
+from wlra.prove.strategy import assessments, prove, refuse_if_unfit
 from wlra.prove.task import Effort, Task
 from wlra.runtime.backstop import attempt
 from wlra.runtime.blas import one_blas_thread
@@ -300,9 +300,7 @@ class _Run:
         root, task = prepared
         start = task.fit
         if settings.method == "sketch":
-            # The sketch is for instances where a search is out of reach, so it gets only the quick bounds.
-            task.clock = self.clock.limited(_SECONDS_AFTER_SKETCH).trial(1.0)
-            attempt(self.clock, lambda: prove(task, ["spectral"], quickly=True))
+            attempt(self.clock, lambda: self._bound_sketch(task))
         else:
             attempt(self.clock, lambda: prove(task, [settings.method] if settings.method in PROVERS else PROVERS))
         fit, proof = task.fit, task.proof
@@ -314,6 +312,18 @@ class _Run:
             if (best := self._starts.best) and best.cost < root.in_given_units(fit.cost) * (1 - 1e-9):
                 U, V = best.U, best.V
         return U, V, proof, root.lower_bound(proof, self._effort.checker), task.method
+
+    def _bound_sketch(self, task: Task) -> None:
+        """The sketch is for instances where most searches are out of reach. It gets the quick bound, and its twin."""
+        sketched = task.fit
+        task.clock = self.clock.limited(_SECONDS_AFTER_SKETCH).trial(1.0)
+        prove(task, ["spectral"], quickly=True)
+        task.clock = self.clock
+        if not task.is_over and all(piece["gram"].applies for piece in assessments(task.instance, ["gram"])):
+            task.descend_from(sketched.U)
+            # The bound need be no finer than a small part of the ratio that it proves.
+            task.eps = max(task.eps, min(sketched.cost / max(task.fit.cost, 1e-300) - 1, 1.0) / 20)
+            prove(task, ["gram"])
 
     def _task(self, U: Floats, V: Floats) -> tuple[Root, Task]:
         root = Root(self._problem)

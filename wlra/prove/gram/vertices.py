@@ -18,7 +18,7 @@ _LARGEST_DENSE, _MOST_ROUNDS = 400, 14
 
 
 def pricing_seconds(m: int, n: int, k: int) -> float:
-    return 1e-3 * k + 5e-8 * (k * m) ** 2 + (3e-11 * k * m + 5e-9) * k * m * k * n
+    return 1.7e-3 * k + 5e-8 * (k * m) ** 2 + (3e-11 * k * m + 5e-9) * k * m * k * n
 
 
 class Relaxation(NamedTuple):
