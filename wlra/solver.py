@@ -319,7 +319,7 @@ class _Run:
         task.clock = self.clock.limited(_SECONDS_AFTER_SKETCH).trial(1.0)
         prove(task, ["spectral"], quickly=True)
         task.clock = self.clock
-        if not task.is_over and all(piece["gram"].applies for piece in assessments(task.instance, ["gram"])):
+        if not task.is_over and all(piece["gram"].applies for piece in assessments(task.instance)):
             task.descend_from(sketched.U)
             # The bound need be no finer than a small part of the ratio that it proves.
             task.eps = max(task.eps, min(sketched.cost / max(task.fit.cost, 1e-300) - 1, 1.0) / 20)

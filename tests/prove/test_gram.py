@@ -51,7 +51,7 @@ def multistart(A, W, k, starts=20):
 
 @pytest.mark.parametrize(("seed", "k"), [(0, 1), (1, 1), (2, 1), (0, 2), (3, 2)])
 def test_the_bound_meets_a_scan_of_all_subspaces(seed, k):
-    A, W = two_terms(seed, 3, 8)
+    A, W = noisy(seed, 3, 8) if k == 1 else two_terms(seed, 3, 8)
     eps = 1e-5 if k == 1 else 1e-2
     result, optimum = solve((A, W), k, eps=eps), brute_force(A, W, k)
     assert result.status == "optimal" and optimum / (1 + 1.1 * eps) <= result.lower_bound <= optimum
@@ -136,7 +136,7 @@ def test_a_rare_kind_of_row_that_the_sample_misses_gets_its_term():
 def test_other_weights_are_refused():
     A, W = low_rank(0, 50, 60)
     W[49, 59] = 0
-    for instance, k in [((A, W), 1), (noisy(0, 50, 60), 1), (noisy(0, 5, 6), 1), (low_rank(0, 20, 20), 4)]:
+    for instance, k in [((A, W), 1), (noisy(0, 50, 60), 1), (noisy(0, 8, 9), 1), (low_rank(0, 20, 20), 4)]:
         with pytest.raises(MethodRefused, match="Gram search needs"):
             solve(instance, k)
 

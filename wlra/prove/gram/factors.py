@@ -57,7 +57,8 @@ def find_factors(W: Floats, terms: int, most: int) -> Factors | None:
     basis = np.linalg.qr(target @ np.random.default_rng(0).standard_normal((target.shape[1], most + 4)))[0]
     basis = np.linalg.qr(target @ np.linalg.qr(target.T @ basis)[0])[0]
     left, values, right = np.linalg.svd(basis.T @ target, full_matrices=False)
-    is_exact = values[-1] <= _EXACT * values[0] and (needed := int((values > _EXACT * values[0]).sum())) <= most
+    needed = int((values > _EXACT * values[0]).sum())
+    is_exact = needed <= most
     terms = needed if is_exact else terms
     P, Q = basis @ left[:, :terms], values[:terms, None] * right[:terms]
     if not is_exact:

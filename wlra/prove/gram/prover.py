@@ -20,21 +20,23 @@ def _most_terms(rank: int) -> int:
     return 1 + _LARGEST_DIMENSION // dimension(2, rank)
 
 
-def _glimpse(instance: Instance) -> Glimpse | None:
-    most = _most_terms(instance.rank)
-    return glimpse(instance.W, most) if most > 1 else None
+def _glimpse(instance: Instance, alone: bool) -> Glimpse | None:
+    m, most = instance.shape[0], _most_terms(instance.rank)
+    found = glimpse(instance.W, most)
+    # Any thin table has as many terms as rows, but other provers do better there.
+    return Glimpse(m, True) if found is None and alone and m <= most else found
 
 
-def _is_quick(instance: Instance) -> bool:
-    found = _glimpse(instance)
-    return found is not None and found.is_exact and dimension(found.terms, instance.rank) <= _QUICK_DIMENSION
+def _is_quick(task: Task) -> bool:
+    found = _glimpse(task.instance, task.is_alone)
+    return found is not None and found.is_exact and dimension(found.terms, task.instance.rank) <= _QUICK_DIMENSION
 
 
 def _begin(task: Task) -> Search | None:
     # Imported late, since most solves need only the assessment.
     from wlra.prove.gram.search import GramSearch, check_seconds
 
-    (m, n), k, found = task.instance.shape, task.instance.rank, _glimpse(task.instance)
+    (m, n), k, found = task.instance.shape, task.instance.rank, _glimpse(task.instance, task.is_alone)
     assert found is not None
     if not task.clock.affords(3 * 2 ** dimension(found.terms, k) * check_seconds(m, n, k)):
         task.effort.obstacles.append("the search over Gram matrices would not fit the time limit")
@@ -55,7 +57,7 @@ class GramProver(Prover):
             return Assessment(
                 False, f"the Gram search needs k at most 3, and k times the short side at most {MAX_ORDER}"
             )
-        found = _glimpse(instance)
+        found = _glimpse(instance, alone)
         if found is None or not instance.W.all():
             return Assessment(
                 False, f"the Gram search needs positive weights whose squares are near rank {most} or less"
@@ -69,12 +71,12 @@ class GramProver(Prover):
         return Assessment(True, reason, exhaustive=found.is_exact)
 
     def glances(self, task: Task, walk: Walk) -> Iterator[None]:
-        if _is_quick(task.instance) and (search := _begin(task)):
+        if _is_quick(task) and (search := _begin(task)):
             search.run(task.clock if task.is_alone else task.clock.share(0.8))
         yield
 
     def search(self, task: Task, walk: Walk) -> Search | None:
-        return None if _is_quick(task.instance) else _begin(task)
+        return None if _is_quick(task) else _begin(task)
 
 
 PROVER = GramProver()
