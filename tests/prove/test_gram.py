@@ -166,7 +166,7 @@ def by_referee(instance, step):
 
 @pytest.mark.parametrize("k", CASES)
 def test_the_cells_hold_the_gram_matrices_of_every_basis(k):
-    instance, step = proved(k)
+    _, step = proved(k)
     P, rng = np.column_stack([np.ones(len(step.P)), step.P]), np.random.default_rng(0)
     cells = [np.array([gram.rounded(ray) for ray in cell.values()]).T for cell in gram._cells(step, P, k) if cell]
     for _ in range(100):

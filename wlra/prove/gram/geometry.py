@@ -46,9 +46,6 @@ class Geometry:
         self.size = np.einsum("pll->p", self.basis[:, 0]) / rank
         """The function t, where X_0 = t I."""
         self._scatter = np.kron(np.cov(P.T), np.eye(len(self._small)))
-        # Every point that a U gives is a sum of these, but for the gaps between the directions.
-        directions = np.random.default_rng(0).standard_normal((max(1, 16 * (rank - 1)), rank))
-        self._rays = np.einsum("ic,dl,dm,pclm->pid", P, directions, directions, self.basis).reshape(len(self.basis), -1)
 
     def matrices(self, points: Floats) -> Floats:
         return (points @ self._flat).reshape(*points.shape[:-1], *self.basis.shape[1:])
@@ -86,13 +83,23 @@ class Geometry:
 
     def parting(self, frame: Frame) -> tuple[float, Floats]:
         """How far the point lies beyond a plane that just clears every U, and that plane."""
-        root, point = frame.root, frame.point
-        nearest = self._rays @ nnls(root @ self._rays, root @ point, maxiter=30 * self._rays.shape[1])[0]
         options = [(0.0, self.size)]
-        for normal in [root.T @ root @ (nearest - point)] + [frame.weakest] * (frame.depth < 1):
+        for normal in [self._toward_hull(frame)] + [frame.weakest] * (frame.depth < 1):
             matrices = self.matrices(normal)
             lowest = np.linalg.eigvalsh(np.tensordot(self._P, matrices, 1)).min()
             clearing = normal + (1e-12 * np.abs(matrices).sum() - lowest) * self._rank * self.size
-            if length := np.linalg.norm(np.linalg.solve(root.T, normal)):
-                options.append((float(-clearing @ point / length), clearing))
+            if length := np.linalg.norm(np.linalg.solve(frame.root.T, normal)):
+                options.append((float(-clearing @ frame.point / length), clearing))
         return max(options, key=lambda option: option[0])
+
+    def _toward_hull(self, frame: Frame) -> Floats:
+        """Every U gives a sum of rays p_i (x) w w'. Each round finds the nearest such sum, and a better w for each row."""
+        (m, terms), k, root = self._P.shape, self._rank, frame.root
+        normal, rays = frame.weakest, np.zeros((0, len(root)))
+        for _ in range(2 * k - 1):
+            lowest = np.linalg.eigh((self._P @ self.matrices(normal).reshape(terms, -1)).reshape(m, k, k))[1]
+            squares = (lowest[:, :, None] * lowest[:, None]).transpose(0, 3, 1, 2).reshape(m, k, 1, -1)
+            rays = np.vstack([rays, (self._P[:, None, :, None] * squares).reshape(m * k, -1) @ self._flat.T])
+            amounts = nnls(root @ rays.T, root @ frame.point, maxiter=30 * len(rays))[0]
+            normal = root.T @ root @ (amounts @ rays - frame.point)
+        return np.asarray(normal)
