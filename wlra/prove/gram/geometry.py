@@ -93,7 +93,7 @@ class Geometry:
         return max(options, key=lambda option: option[0])
 
     def _toward_hull(self, frame: Frame) -> Floats:
-        """Every U gives a sum of rays p_i (x) w w'. Each round finds the nearest such sum, and a better w for each row."""
+        """Every U gives a sum of rays p_i (x) w w'. Each round finds the nearest such sum, then better w."""
         (m, terms), k, root = self._P.shape, self._rank, frame.root
         normal, rays = frame.weakest, np.zeros((0, len(root)))
         for _ in range(2 * k - 1):
