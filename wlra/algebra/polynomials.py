@@ -56,7 +56,7 @@ def integer_polynomial(enclose: Callable[[int], Roots], deadline: Deadline) -> f
                 polynomial = _expanded(roots, deadline).unique_fmpz_poly()
             if polynomial is not None:
                 return polynomial
-        bits = max(bits + max(lacking, 0), needed) + bits // 16 + 256
+        bits = max(bits + lacking, needed) + 256 if lacking > 0 else bits * 5 // 4
     raise TooLong
 
 
