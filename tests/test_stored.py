@@ -1,6 +1,7 @@
 """What users stored with a released version must open and verify in every later one. Never regenerate these files."""
 
 import re
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -16,17 +17,20 @@ FOLDERS = sorted(path.parent for path in STORED.glob("*/*/certificate.json"))
 def test_a_stored_result_opens_and_verifies(folder):
     result = wlra.load(folder)
     A, W = (np.loadtxt(folder / name, delimiter=",") for name in ("A.csv", "W.csv"))
-    verdict = wlra.verify(A, result, weights=W)
+    objective = result.certificate.objective
+    verdict = wlra.verify(A, result, weights=W, exact=folder.parent.name != "version1", **asdict(objective))
     assert verdict.lower_bound == result.lower_bound > 0
     is_unfinished = folder.name == "best"
     assert (result.status, verdict.gap <= result.eps) == (
         "time_limit" if is_unfinished else "optimal",
         not is_unfinished,
     )
-    assert np.square(W * (A - result.U @ result.V)).sum() == pytest.approx(result.cost)
+    misfit = A - result.row_offsets[:, None] - result.column_offsets - result.U @ result.V
+    penalty = objective.ridge * (np.square(result.U).sum() + np.square(result.V).sum())
+    assert np.square(W * misfit).sum() + penalty == pytest.approx(result.cost)
 
 
 def test_every_kind_of_step_is_stored():
     text = "".join((folder / "certificate.json").read_text() for folder in FOLDERS)
     kinds = {"spectral", "blocks", "caps", "tree", "charge", "simplex", "kernel", "parts", "lowered", "transposed"}
-    assert kinds | {"best", "gram"} <= set(re.findall(r'"kind": "(\w+)"', text))
+    assert kinds | {"model", "best", "gram"} <= set(re.findall(r'"kind": "(\w+)"', text))

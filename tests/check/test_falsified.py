@@ -1,4 +1,4 @@
-"""True proofs are accepted, in both arithmetics; each way of falsifying one is rejected at the step at fault."""
+"""True proofs are accepted, by the checker and the referee; each way of falsifying one is rejected at the step at fault."""
 
 import json
 from dataclasses import fields, is_dataclass, replace
@@ -82,7 +82,7 @@ def in_groups(kernel, change):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_true_proof_passes_through_json_and_both_arithmetics(name):
+def test_a_true_proof_passes_through_json_and_the_referee(name):
     certificate, found = wlra.Certificate.from_json(solved(name).to_json()), []
     changed(certificate, CASES[name][3], found.append)
     assert found
