@@ -1,4 +1,4 @@
-"""True proofs are accepted, by the checker and the referee; each way of falsifying one is rejected at the step at fault."""
+"""The checker and the referee accept true proofs; each way of falsifying one is rejected at the step at fault."""
 
 import json
 from dataclasses import fields, is_dataclass, replace
