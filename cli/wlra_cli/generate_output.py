@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import shlex
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -103,7 +104,7 @@ class Output:
 
     @property
     def is_suite(self) -> bool:
-        return not self.out.suffix or self.out.is_dir()
+        return not self.out.suffix[1:].isalpha() or self.out.is_dir()
 
     def write(self, makers: dict[str, Callable[[], "tuple[Generated, Extras]"]], *extras: Path | None) -> None:
         """Each maker gives an instance, and the files that are named in `extras`."""
@@ -112,7 +113,7 @@ class Output:
                 raise BadInput("--graph-out and --cnf-out go with one instance, not with a suite")
             self.write_suite(list(makers), ((name, make()[0]) for name, make in makers.items()))
         elif len(makers) > 1:
-            raise BadInput(f"--out {self.out}: {len(makers)} instances need a folder, with no dot in its name")
+            raise BadInput(f"--out {self.out}: {len(makers)} instances need a folder, not a file")
         else:
             self._write_one(*makers.values(), list(filter(None, extras)))
 
@@ -149,7 +150,8 @@ class Output:
             print_json(suite.manifest_of(entries))
         elif entries:
             click.echo(_suite_table(entries), nl=False)
-            say(f"Wrote {self.out / suite.MANIFEST}, which gives the command that solves each instance")
+            say(f"Wrote {self.out / suite.MANIFEST}")
+            say(f"Solve the first with: cd {shlex.quote(str(self.out))} && {entries[0]['solve'][suffixes[0][1:]]}")
 
 
 def _suite_table(entries: list[dict[str, Any]]) -> str:

@@ -37,9 +37,9 @@ def compare(line, exit_code=0, where="--workers 1"):
 
 def test_a_sweep_in_worker_processes(capfd):
     Path("mine.py").write_text("def first(A, W, rank, seed):\n    print('hello')\n    return A[:, :1], [[1, 1]]\n")
-    rows = compare("trap.npz --methods svd,als,mine:first,auto --starts 120 --out tables", where="--workers 2")
-    assert [method for _, method in rows] == ["svd", "als", "mine:first", "auto"]
-    assert rows["trap", "mine:first"]["costs"] == pytest.approx([30] * 120) and "hello" not in capfd.readouterr().out
+    rows = compare("trap.npz --methods svd,als,ours=mine:first,auto --starts 120 --out tables", where="--workers 2")
+    assert [method for _, method in rows] == ["svd", "als", "ours", "auto"]
+    assert rows["trap", "ours"]["costs"] == pytest.approx([30] * 120) and "hello" not in capfd.readouterr().out
     als, svd, auto = (rows["trap", method] for method in ("als", "svd", "auto"))
     assert als["starts"] == 120 and 0.2 < als["success_rate"] < 0.9
     assert als["cost"] == pytest.approx(0.191378, rel=1e-5) and 1 <= als["ratio"] <= 1.0001

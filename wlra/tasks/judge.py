@@ -30,6 +30,7 @@ OPTIMAL, BEATEN, OPEN = "optimal", "beaten", "open"
 # Between two exact fits, a lesser ratio of costs says only where each descent stopped.
 _MARGIN_OVER_EXACT_FIT = 10**6
 _MOST_RATIONAL_PRODUCTS = 1_000_000
+_STARTS_WITHOUT_PROOF = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +120,9 @@ def judge_problem(
         raise InputError("the cost of these factors overflows")
     spare = problem.rank - len(fit.V)
     start = fit._replace(U=np.pad(fit.U, [(0, 0), (0, spare)]), V=np.pad(fit.V, [(0, spare), (0, 0)]))
-    record = solve_problem(problem, settings, on_progress, start=start)
+    # With no proof to prompt them, a solve from a start would try no others.
+    settings = settings if problem.fits_dense else replace(settings, starts=_STARTS_WITHOUT_PROOF)
+    record = solve_problem(problem, settings, on_progress, start=start if problem.rank <= min(problem.shape) else None)
     judgement = _judgement(problem, fit, theirs, Result.of(record), settings.eps)
     # A cost just within eps of ours is proved only by a bound closer to ours than the solve needed.
     room = record.cost * (1 + settings.eps) / (theirs.at_most or 1.0) - 1

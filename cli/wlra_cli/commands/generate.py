@@ -232,7 +232,7 @@ def traps(shape: Shape, rank: int, count: int, rounds: int, seed: int, **options
 
     output = Output.taken_from(options)
     if not output.is_suite:
-        raise BadInput(f"--out {output.out}: traps go in a folder, with no dot in its name")
+        raise BadInput(f"--out {output.out}: traps go in a folder, not a file")
     search.check_arguments(*shape, rank, count, rounds)
     names = [f"trap-{shape[0]}x{shape[1]}-k{rank}-{place}" for place in range(1, count + 1)]
 

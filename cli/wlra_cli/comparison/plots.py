@@ -34,8 +34,14 @@ def draw(kind: str, path: Path, studies: list[Study], methods: list[str], with_s
 
 
 def styles_of(methods: list[str]) -> Styles:
+    """A function is labelled without its module, if that tells it from the others."""
     others = zip(itertools.cycle(PALETTE[2:-1]), itertools.cycle("^v<>X"))
-    return {name: dict(zip(("color", "marker"), _OURS.get(name) or next(others), strict=True)) for name in methods}
+    short, styles = [name.rpartition(":")[2] for name in methods], {}
+    for at, name in enumerate(methods):
+        colour, marker = _OURS.get(name) or next(others)
+        label = name_of((short[at] if short.count(short[at]) == 1 else Path(name).name,), 0)
+        styles[name] = {"color": colour, "marker": marker, "label": label.lstrip("_")}
+    return styles
 
 
 def success_figure(studies: list[Study], styles: Styles) -> Figure:
@@ -49,7 +55,7 @@ def success_figure(studies: list[Study], styles: Styles) -> Figure:
         rates = [[s.row(method)["best_known_rate"] for s in group if method in s.runs] for group in sizes.values()]
         # A mean over only the instances that a method survived would flatter it.
         means = [100 * statistics.fmean(group) if group and None not in group else math.nan for group in rates]
-        axes.plot(means, label=_label(method), clip_on=False, **style)
+        axes.plot(means, clip_on=False, **style)
     has_ranks, is_open = len({k for _, _, k in sizes}) > 1, not all(study.proved for study in studies)
     names = [
         f"{m}\N{MULTIPLICATION SIGN}{n}" + "*" * (not all(s.proved for s in group)) + f"\nk = {k}" * has_ranks
@@ -74,7 +80,7 @@ def costs_figure(studies: list[Study], styles: Styles, with_starts: list[str]) -
                 panels.append((_draw_landscape, study, {name: drawn[name] for name in with_starts if name in drawn}))
     columns = max(1, min(len(panels), 2 if len(panels) <= 6 else 4))
     rows = max(1, math.ceil(len(panels) / columns))
-    letters = max(10, *(len(line) + 1 for name in styles for line in _label(name, "\n").splitlines()))
+    letters = max(10, *(len(style["label"]) + 1 for style in styles.values()))
     figure = new_figure(3.1 * rows, columns * max(WIDTH / 2, 0.6 + _INCHES_A_LETTER * letters * len(styles)))
     for position, (draw_panel, study, drawn) in enumerate(panels, 1):
         axes = figure.add_subplot(rows, columns, position)
@@ -84,10 +90,6 @@ def costs_figure(studies: list[Study], styles: Styles, with_starts: list[str]) -
     return figure
 
 
-def _label(method: str, after_colon: str = "") -> str:
-    return name_of((Path(method).name,), 0).replace(":", f":{after_colon}")
-
-
 def _floor(study: Study) -> float:
     """Where a logarithmic axis shows a cost of 0."""
     return min((outcome.cost for outcome in study.outcomes if outcome.cost > 0), default=1.0) / 10
@@ -95,44 +97,47 @@ def _floor(study: Study) -> float:
 
 def _draw_costs(axes: Axes, study: Study, styles: Styles) -> str:
     """One column for each method, holding its starts in order of cost."""
-    others = [outcome.cost for method in styles if method != SVD for outcome in study.runs[method].outcomes]
-    labels, highest = [], _floor(study)
+    floor, labels = _floor(study), []
+    costs = {name: np.maximum(np.sort([end.cost for end in study.runs[name].outcomes]), floor) for name in styles}
+    ceiling = _ceiling(study, [costs[name] for name in styles if name != SVD])
     for position, (method, style) in enumerate(styles.items()):
-        outcomes = study.runs[method].outcomes
-        costs = np.maximum(np.sort([outcome.cost for outcome in outcomes]), _floor(study))
-        labels.append(_label(method, "\n") + f"\n{sum(study.reached(outcomes))} of {len(outcomes)}")
-        if method == SVD and others and _would_flatten(costs[0], others, study):
+        count, hidden = len(costs[method]), costs[method] > ceiling
+        labels.append(f"{style['label']}\n{sum(study.reached(study.runs[method].outcomes))} of {count}")
+        places = position + (np.linspace(-0.38, 0.38, count) if count > 1 else np.zeros(1))
+        dots = style | {"label": None, "linestyle": "", "markersize": 2 if count > 1 else 5, "zorder": 3}
+        axes.plot(places[~hidden], costs[method][~hidden], **dots)
+        if hidden.any():
             axes.annotate(
-                f"{costs[0]:.5g}\noff scale",
+                (f"{hidden.sum()} of {count}" if count > 1 else f"{costs[method][0]:.4g}") + "\noff scale",
                 (position, 1),
                 (position, 0.88),
                 ("data", "axes fraction"),
                 arrowprops={"arrowstyle": "->", "color": style["color"]},
+                fontsize="small",
                 ha="center",
                 va="top",
                 color=style["color"],
             )
-            continue
-        offsets = np.linspace(-0.38, 0.38, len(costs)) if len(costs) > 1 else np.zeros(1)
-        axes.plot(position + offsets, costs, linestyle="", markersize=2 if len(costs) > 1 else 5, zorder=3, **style)
-        highest = max(highest, costs[-1])
-    _cost_axis(axes, study, highest)
+    _cost_axis(axes, study, max(column[column <= ceiling].max(initial=floor) for column in costs.values()))
     axes.set_xticks(range(len(styles)), labels)
     axes.set_xlim(-0.6, len(styles) - 0.4)
     return "starts at the " + ("optimum" if study.proved else "best cost")
 
 
-def _would_flatten(cost: float, others: list[float], study: Study) -> bool:
-    """Whether an axis that reached `cost` would hide the differences among the others."""
-    spread = max(others) - study.best_cost
-    return cost - study.best_cost > 5 * spread > 5 * study.eps * study.best_cost and not study.fits_exactly
+def _ceiling(study: Study, columns: list[Floats]) -> float:
+    """An axis that reached higher, for the SVD or a few wild starts, would hide the differences among the rest."""
+    if study.fits_exactly or not columns:
+        return math.inf
+    wild = 20 * max(np.median(column) for column in columns)
+    spread = max(column[column <= wild].max() for column in columns) - study.best_cost
+    return float(study.best_cost + 5 * spread) if spread > study.eps * study.best_cost else math.inf
 
 
 def _draw_trajectories(axes: Axes, study: Study, styles: Styles) -> str:
     replays = {method: replay for method in styles if (replay := study.runs[method].replay)}
     for method, replay in replays.items():
         costs = np.maximum([step.cost for step in replay.steps], _floor(study))
-        axes.plot(costs, markersize=2.5, label=_label(method), **styles[method])
+        axes.plot(costs, markersize=2.5, **styles[method])
     _cost_axis(axes, study, max((step.cost for replay in replays.values() for step in replay.steps), default=0.0))
     if max((len(replay.steps) for replay in replays.values()), default=0) > 50:
         axes.set_xscale("symlog", linthresh=1)
@@ -170,14 +175,12 @@ def _draw_landscape(axes: Axes, study: Study, styles: Styles) -> str:
 
     for at, (method, style) in enumerate(styles.items()):
         run, hollow = study.runs[method], dict[str, Any](linestyle="", markerfacecolor="none", clip_on=False)
-        axes.plot(
-            *places(run.outcomes), markersize=max(9 - 2 * at, 4), label=f"{_label(method)} ends", **hollow, **style
-        )
+        axes.plot(*places(run.outcomes), markersize=max(9 - 2 * at, 4), **hollow, **style)
         if run.replay:
-            axes.plot(*places(run.replay.steps), linestyle="", markersize=2.5, **style)
+            axes.plot(*places(run.replay.steps), linestyle="", markersize=2.5, **style | {"label": None})
     best = min(study.outcomes, key=lambda outcome: outcome.cost)
     axes.plot(*places([best]), "k+", markersize=13, label="optimum" if study.proved else "best found", clip_on=False)
-    return "cost of each subspace"
+    return "ends on the landscape"
 
 
 def _draw_curve(axes: Axes, study: Study) -> None:

@@ -141,8 +141,12 @@ def _call(rank: int, seed: int, every_step: bool) -> tuple[list[list[Floats]], f
     A, W = (table.copy() for table in _tables)
     started = time.perf_counter()
     answer = _function(A, W, rank, seed, **_model)
-    steps = deque(map(_arrays, answer if inspect.isgenerator(answer) else [answer]), None if every_step else 1)
-    seconds = time.perf_counter() - started
+    steps, copying = deque[list[Floats]](maxlen=None if every_step else 1), 0.0
+    for step in answer if inspect.isgenerator(answer) else [answer]:
+        paused = time.perf_counter()
+        steps.append(_arrays(step))
+        copying += time.perf_counter() - paused
+    seconds = time.perf_counter() - started - copying
     if not all(map(np.array_equal, (A, W), _tables)):
         raise Failure("it changed A or W; work on a copy")
     if not steps:

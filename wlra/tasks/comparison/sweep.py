@@ -63,7 +63,7 @@ def chosen_methods(given: Given | Iterable[Given] | Mapping[str, Given]) -> dict
     else:
         listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
         listed = [each for method in listed for each in (NAMES if method == "all" else [method])]
-        pairs = [(_name_of(method), method) for method in listed]
+        pairs = list(map(_with_name, listed))
     chosen: dict[str, Method] = {}
     for name, method in pairs:
         if not (callable(method) or (isinstance(method, str) and (method in NAMES or ":" in method))):
@@ -80,9 +80,12 @@ def chosen_methods(given: Given | Iterable[Given] | Mapping[str, Given]) -> dict
     return chosen
 
 
-def _name_of(method: Any) -> str:
+def _with_name(method: Any) -> tuple[str, Given]:
+    if isinstance(method, str):
+        name, _, source = method.partition("=")
+        return (name, source) if name and ":" in source else (method, method)
     function = getattr(method, "func", method)
-    return method if isinstance(method, str) else getattr(function, "__name__", type(function).__name__)
+    return getattr(function, "__name__", type(function).__name__), method
 
 
 def with_reference(methods: Mapping[str, Method]) -> dict[str, Method]:
