@@ -49,6 +49,7 @@ def test_sums_roots_and_norms_enclose_the_exact_result(decades):
         x, truth = ball_and_member(rng, (4, 30), decades)
         assert_encloses(x.sum(), truth.sum(1))
         assert_encloses(x.sum(0), truth.sum(0))
+        assert_encloses(x.row_products(), truth @ truth.T)
         assert np.all(np.abs(truth).sum(1) <= exact(x.norm1()))
         assert np.all((truth**2).sum(1) <= exact(x.norm2()) ** 2)
         root = x.sqrt()

@@ -160,6 +160,15 @@ class Ball:
         radius += mid * 0.0  # NaN where the sum overflowed.
         return Ball(mid, _padded(radius, terms))
 
+    def row_products(self) -> "Ball":
+        """self @ self.T. The radii come from the rows' lengths, which saves two of the three matrix products."""
+        lengths = Ball(self._mid).norm2()
+        slips = 0.0 if self.radius is None else Ball(self.radius).norm2()
+        errors = _padded(lengths * ((self._mid.shape[-1] + 1) * rounding_error.get() / 2) + slips)
+        half = errors[..., None] * _padded(lengths + slips)[..., None, :]
+        mid = self._mid @ self._mid.swapaxes(-1, -2)
+        return Ball(mid, _padded(half + half.swapaxes(-1, -2) + mid * 0.0))
+
     def sum(self, axis: int = -1, algebra: Algebra = BLAS) -> "Ball":
         terms = self._mid.shape[axis]
         mid = _row_sums(self._mid, axis, algebra)

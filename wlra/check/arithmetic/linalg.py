@@ -39,7 +39,7 @@ def is_positive_semidefinite(matrices: Ball) -> Mask:
     middle = scaled.mid
     shift = 2 * (scaled - middle).norm1() + 4 * size * (size + 4) * rounding_error.get()
     factor = Ball.of(guessed(guess_cholesky(middle - shift[..., None] * np.eye(size)), middle.shape))
-    return gershgorin(scaled - factor @ factor.T, size) >= 0
+    return gershgorin(scaled - factor.row_products(), size) >= 0
 
 
 def distortion(matrix: Ball) -> float:

@@ -116,7 +116,9 @@ def check(instance: Instance, step: Gram, checker: Checker) -> float:
             turned = facing @ (Ball.of(lean) * leans[index] + Ball.of(twist) * step.twist)
             slack += Ball.join([turned, apart], 1) @ np.hstack([facing, apart]).T
         factor = _gain_factor(B, (Q.T @ points[index].reshape(terms, -1)).reshape(n, k, k))
-        require(is_positive_semidefinite(slack - factor @ factor.T), f"vertex {index}: its multipliers are too small")
+        require(
+            is_positive_semidefinite(slack - factor.row_products()), f"vertex {index}: its multipliers are too small"
+        )
     return step.bound
 
 

@@ -68,7 +68,7 @@ class GramProver(Prover):
             f"the squared weights {'have' if found.is_exact else 'are near'} rank {found.terms}, so the Gram matrices "
             f"to search have only {dimension(found.terms, k)} dimensions"
         )
-        return Assessment(True, reason, exhaustive=found.is_exact)
+        return Assessment(True, reason, exhaustive=found.is_exact and k == 1)
 
     def glances(self, task: Task, walk: Walk) -> Iterator[None]:
         if _is_quick(task) and (search := _begin(task)):

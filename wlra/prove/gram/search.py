@@ -13,7 +13,7 @@ from wlra.runtime.clock import Clock
 
 def check_seconds(m: int, n: int, k: int) -> float:
     """For one vertex. The check cannot be stopped part way."""
-    return 1e-3 * k + (7e-8 + 1e-10 * k * m) * (k * m) ** 2 + (1.3e-10 * k * m + 2e-8) * k * m * k * n
+    return 1e-3 * k + (6e-8 + 5e-11 * k * m) * (k * m) ** 2 + (3e-11 * k * m + 2e-8) * k * m * k * n
 
 
 class GramSearch(Search):
@@ -22,6 +22,8 @@ class GramSearch(Search):
         self._cover: Cover | None = None
         self._seconds = 0.0
         """Spent on the present cover."""
+        if task.instance.rank == 1:
+            self.seconds_needed = 10 * 2 ** len(factors.Q) * pricing_seconds(*task.instance.shape, 1)
 
     def run(self, clock: Clock) -> None:
         try:
