@@ -1,7 +1,7 @@
 """The names that `method` takes. Nothing heavy is imported here, so the command line's help can list them."""
 
 # In the order that `auto` tries them. Each is the folder wlra/prove/NAME, whose prover.py holds PROVER.
-PROVERS = ("kernel", "spectral", "gram", "subspace", "blocks")
+PROVERS = ("nested", "kernel", "spectral", "gram", "subspace", "blocks")
 # These find factors, and prove nothing.
 LOCAL_SEARCHES = ("als", "varpro")
 # These find factors in a way of their own, in the module given, and leave the bound to the provers.

@@ -43,6 +43,32 @@ class Blocks:
 
 
 @dataclass(frozen=True, eq=False)
+class Pattern:
+    """A set of rows, and the columns, if any, whose cost on those rows it counts."""
+
+    rows: Indices
+    columns: Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """Moves the scatter `factor factor'` from one pattern to another, whose rows are among the first's."""
+
+    larger: int
+    smaller: int
+    factor: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Nested:
+    """Patterns of observed rows under the weights `row_scale`, and links between those that are nested."""
+
+    row_scale: Floats
+    patterns: tuple[Pattern, ...]
+    links: tuple[Link, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Caps:
     """Ever smaller caps around the first k columns of `basis`: on cap i, cost >= offsets[i] + slopes[i] sin^2."""
 
@@ -191,7 +217,9 @@ class Best:
     proofs: "tuple[Proof, ...]"
 
 
-Proof: TypeAlias = Spectral | Blocks | Caps | Tree | Simplex | Gram | Kernel | Parts | Lowered | Transposed | Best
+Proof: TypeAlias = (
+    Spectral | Blocks | Nested | Caps | Tree | Simplex | Gram | Kernel | Parts | Lowered | Transposed | Best
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -54,6 +54,7 @@ def prove(task: Task, names: Sequence[str] = PROVERS, *, quickly: bool = False) 
     else:
         with task.effort.walking():
             attempt(task.clock, partial(_walk, task, names, quickly))
+        task.searches.clear()
 
 
 def _recall(task: Task) -> None:

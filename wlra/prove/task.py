@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -66,6 +67,8 @@ class Task:
         self.provers: tuple[str, ...] = ()
         self.is_alone = self.is_searchable = False
         """The walk sets these three: the provers that apply, whether just one was named, and if one is exhaustive."""
+        self.searches: dict[str, Any] = {}
+        """Those that a prover began at a glance, by its name. The walk drops them when it ends."""
         self._proof: Proof = Parts()
         self._unfinished: list[Proof] = []
         self.starts_owed = 0

@@ -27,13 +27,16 @@ def bordered(frame: Frame, pair: Pair, pads: int = 0) -> Model:
     weights = frame.given_weights
     size = _BORDER * np.linalg.norm(weights * (frame.given_values - rows[frame.rows] - columns[frame.columns])) + 1e-140
     # Borders that follow the lines' typical weights leave weights of rank one as they are.
-    logs, by_column = np.log(weights), np.zeros(n)
-    for _ in range(3):
+    logs, by_column, misfit = np.log(weights), np.zeros(n), np.inf
+    for _ in range(200):
         by_row = np.bincount(frame.rows, logs - by_column[frame.columns], m) / np.maximum(
             np.bincount(frame.rows, None, m), 1
         )
         by_column = np.bincount(frame.columns, logs - by_row[frame.rows], n)
         by_column /= np.maximum(np.bincount(frame.columns, None, n), 1)
+        before, misfit = misfit, np.linalg.norm(logs - by_row[frame.rows] - by_column[frame.columns])
+        if misfit >= 0.98 * before:
+            break
     down, across = np.exp(by_row), np.exp(np.append(by_column, [-by_row.mean()] * pads))
     height, width = size / np.linalg.norm(across[:n]), size / np.linalg.norm(down)
     row_border = height * np.append(across, [width] * objective.has_column_offsets)
