@@ -80,6 +80,16 @@ def test_a_tangent_to_rough_weights_gives_a_true_bound(seed):
     assert 0.98 * best < result.lower_bound <= best
 
 
+def test_weights_that_nearly_vanish_leave_room_for_rounding():
+    rng = np.random.default_rng(0)
+    A, W = (
+        rng.standard_normal((8, 9)),
+        np.exp(3 * rng.standard_normal((8, 2))) @ np.exp(3 * rng.standard_normal((2, 9))),
+    )
+    result = solve((A, W))
+    assert W.max() > 1e4 * W.min() and result.status == "optimal" and result.lower_bound <= multistart(A, W, 1)
+
+
 def task_from(A, W, U, eps=1e-4):
     task = Task(Instance(A, W, U.shape[1]), eps, Clock(), Effort(Checker(), 0), U, np.zeros((U.shape[1], A.shape[1])))
     task.descend_from(U)
@@ -136,7 +146,7 @@ def test_a_rare_kind_of_row_that_the_sample_misses_gets_its_term():
 def test_other_weights_are_refused():
     A, W = low_rank(0, 50, 60)
     W[49, 59] = 0
-    for instance, k in [((A, W), 1), (noisy(0, 50, 60), 1), (noisy(0, 8, 9), 1), (low_rank(0, 20, 20), 4)]:
+    for instance, k in [((A, W), 1), (noisy(0, 50, 60), 1), (noisy(0, 8, 9), 1), (two_terms(0, 20, 20), 3)]:
         with pytest.raises(MethodRefused, match="Gram search needs"):
             solve(instance, k)
 

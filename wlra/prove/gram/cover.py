@@ -167,7 +167,8 @@ class Cover:
                     self._prices[rays[other]].leading for other in distances.argsort() if rays[other] in self._prices
                 )
                 self._prices[ray] = self._price(self._vertex(ray).frame, points, next(near, None), clock)
-        pairs = self._slopes(cell) @ points.T
+        slopes = self._slopes(cell)
+        pairs = slopes @ points.T + 1e-14 * np.abs(slopes) @ np.abs(points).T
         pairs = (pairs + pairs.T) / 2
         leaf = _Leaf(cell, pairs, peak(pairs), None)
         if leaf.top < self._ceiling:

@@ -47,7 +47,7 @@ def glimpse(W: Floats, most: int) -> Glimpse | None:
     if (exact := np.flatnonzero(noise[: most + 1] <= _EXACT)).size:
         return Glimpse(int(exact[0]), True)
     # Half as many terms as lines come near any table.
-    terms = min(int(np.argmax(noise <= 1.5 * noise[len(values) // 2])), most, len(values) // 3)
+    terms = min(int(np.argmax(noise <= 2.5 * noise[len(values) // 2])), most, len(values) // 3)
     return Glimpse(terms, False) if terms > 1 and noise[terms] <= min(_LARGEST_MISFIT, noise[1] / 4) else None
 
 

@@ -53,9 +53,9 @@ class GramProver(Prover):
 
     def assess(self, instance: Instance, alone: bool) -> Assessment:
         m, k, most = instance.shape[0], instance.rank, _most_terms(instance.rank)
-        if most < 2 or k * m > MAX_ORDER:
+        if k > 2 or k * m > MAX_ORDER:
             return Assessment(
-                False, f"the Gram search needs k at most 3, and k times the short side at most {MAX_ORDER}"
+                False, f"the Gram search needs k at most 2, and k times the short side at most {MAX_ORDER}"
             )
         found = _glimpse(instance, alone)
         if found is None or not instance.W.all():

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from wlra.check.steps.gram import dimension
 from wlra.errors import InvalidCertificate
 from wlra.prove.gram.cover import Cover, OutOfTime, Superseded
 from wlra.prove.gram.factors import Factors
@@ -22,8 +23,17 @@ class GramSearch(Search):
         self._cover: Cover | None = None
         self._seconds = 0.0
         """Spent on the present cover."""
+        self._usual_vertices = 20 * 2 ** dimension(len(factors.Q), task.instance.rank)
         if task.instance.rank == 1:
-            self.seconds_needed = 10 * 2 ** len(factors.Q) * pricing_seconds(*task.instance.shape, 1)
+            self.seconds_needed = self._usual_vertices * pricing_seconds(*task.instance.shape, 1)
+
+    @property
+    def is_hopeless(self) -> bool:
+        task, cover = self._task, self._cover
+        if cover is None:
+            return False
+        lags = task.instance.rank > 1 and cover.vertex_count > self._usual_vertices and cover.estimate < task.bound
+        return lags or not task.is_closed_by(cover.best_possible)
 
     def run(self, clock: Clock) -> None:
         try:

@@ -59,7 +59,10 @@ class VertexProgram:
         self._tilts = np.vstack([self._neutral, geometry.tilts(frame, neighbours)])
         self._rows = np.sqrt(P @ traces)[:, None]
         self._P = P / np.square(self._rows)
-        roots = np.linalg.inv(np.linalg.cholesky(np.tensordot(Q.T, geometry.matrices(frame.point), 1)))
+        matrices = geometry.matrices(frame.point)
+        roots = np.linalg.inv(np.linalg.cholesky(np.tensordot(Q.T, matrices, 1)))
+        # Steep weights are small differences of large terms, and so are their Gram matrices and multipliers.
+        self._cancellation = (np.abs(matrices).max((1, 2)) @ np.abs(Q) * np.square(roots).sum((1, 2))).max()
         factor = (roots.T[:, None] * (B / self._rows)[:, None]).reshape(k * len(B), -1)
         self._gains = factor @ factor.T
         self._facing, (self._lean, twist) = np.kron(np.eye(k), anchor / self._rows), anchor_forms(k)
@@ -94,14 +97,16 @@ class VertexProgram:
         m, _, k = self._shape
         excess, at = self._gains.copy(), np.arange(m)
         blocks = excess.reshape(k, m, k, m)
-        blocks[:, at, :, at] -= np.tensordot(self._P, price.multipliers(self._geometry), 1)
+        multipliers = price.multipliers(self._geometry)
+        blocks[:, at, :, at] -= np.tensordot(self._P, multipliers, 1)
+        cancellation = self._cancellation + (self._P @ np.abs(multipliers).max((1, 2))).max()
         if k > 1:
             excess -= self._facing @ (price.lean * self._lean) @ self._facing.T
             blocks[np.arange(k), :, np.arange(k)] -= (price.spread / self._rows) @ (price.spread / self._rows).T
         values, vectors = _leading_pairs(excess, min(k * k + 3, k * m), self._room / 10)
         fading = vectors * 0.5 ** np.arange(len(values))[::-1]
         leading = np.linalg.svd(fading.reshape(k, m, -1).swapaxes(0, 1).reshape(m, -1), full_matrices=False)[0]
-        slope = price.slope + (values[-1] + self._room) * self._neutral
+        slope = price.slope + (values[-1] + self._room + 1e-15 * k * m * cancellation) * self._neutral
         return price._replace(slope=slope, leading=leading[:, : 3 * k + 1] / self._rows)
 
     def _modelled(self, directions: Floats, freedom: float, accuracy: float) -> Price:
