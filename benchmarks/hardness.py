@@ -69,7 +69,7 @@ def draw(sizes: list[Size]) -> Figure:
     rates, times = figure.subplots(1, 2)
     ns = [size.n for size in sizes]
     for method, style in styles_of(list(LOCAL_SEARCHES)).items():
-        rates.plot(ns, [100 * size.success[method] for size in sizes], label=method, **style)
+        rates.plot(ns, [100 * size.success[method] for size in sizes], **style)
     rates.set(ylabel="starts that succeed (%)", ylim=(-3, 100))
     for proved, marker, label in (True, ".", "one graph"), (False, "x", "not proved in time"):
         points = [(size.n, proof.seconds) for size in sizes for proof in size.proofs if is_proved(proof) == proved]
@@ -85,7 +85,7 @@ def draw(sizes: list[Size]) -> Figure:
 
 @click.command(help=__doc__)
 @click.option("--largest", type=click.IntRange(min=4), default=14, show_default=True, help="Run n = 4, 6, ... to this.")
-@click.option("--graphs", type=click.IntRange(min=1), default=5, show_default=True, help="Graphs of each size.")
+@click.option("--graphs", type=click.IntRange(min=1), default=10, show_default=True, help="Graphs of each size.")
 @click.option("--starts", type=click.IntRange(min=1), default=30, show_default=True, help="Starts on each graph.")
 @click.option("--time-limit", type=float, default=15.0, show_default=True, help="Seconds for each proof.")
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Write the figure here.")

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -106,7 +106,7 @@ class Output:
     def is_suite(self) -> bool:
         return not self.out.suffix[1:].isalpha() or self.out.is_dir()
 
-    def write(self, makers: dict[str, Callable[[], "tuple[Generated, Extras]"]], *extras: Path | None) -> None:
+    def write(self, makers: Mapping[str, Callable[[], "tuple[Generated, Extras]"]], *extras: Path | None) -> None:
         """Each maker gives an instance, and the files that are named in `extras`."""
         if self.is_suite:
             if any(extras):
@@ -115,7 +115,7 @@ class Output:
         elif len(makers) > 1:
             raise BadInput(f"--out {self.out}: {len(makers)} instances need a folder, not a file")
         else:
-            self._write_one(*makers.values(), list(filter(None, extras)))
+            self._write_one(next(iter(makers.values())), list(filter(None, extras)))
 
     def _write_one(self, make: Callable[[], "tuple[Generated, Extras]"], extras: list[Path]) -> None:
         from wlra_reductions.generated import paths_of

@@ -3,7 +3,7 @@
 Many instances climb at once under a quick, batched estimate. The best are then proved, and measured by the real `als`.
 """
 
-from dataclasses import replace
+import itertools
 
 import numpy as np
 
@@ -19,7 +19,8 @@ MAX_CELLS, MAX_COUNT = 64, 100
 LARGEST_VALUE, LARGEST_WEIGHT = 9, 9
 MEASURING_STARTS = 200
 _CLIMBERS_A_TRAP, _LEAST_CLIMBERS = 3, 16
-_STARTS, _SWEEPS = 64, 24
+_STARTS, _SWEEPS = 96, 24
+_SECONDS_FOR_A_GLANCE = 1.0
 # The search counts only starts that have come to rest this far above the best, so it breeds traps and not slowness.
 _CLEARLY_WORSE, _AT_REST = 1.01, 1e-4
 
@@ -32,25 +33,29 @@ def check_arguments(m: int, n: int, k: int, count: int, rounds: int) -> None:
 
 
 def traps(
-    m: int, n: int, k: int, seed: int = 0, *, count: int = 5, rounds: int = 200, time_limit: float = 30.0
+    m: int, n: int, k: int, seed: int = 0, *, count: int = 5, rounds: int = 1500, time_limit: float = 30.0
 ) -> list[Generated]:
     """Up to `count` instances, each proved within `time_limit`, the worst first: see `origin["trapped"]`."""
     check_arguments(m, n, k, count, rounds)
     climbers = max(_LEAST_CLIMBERS, _CLIMBERS_A_TRAP * count)
     tables = _climb(m, n, k, climbers, rounds, np.random.default_rng([seed, m, n, k]))
     origin = {"family": "traps", "seed": seed, "count": count, "rounds": rounds}
-    candidates = [Generated(A, W, k, origin) for A, W in np.unique(tables, axis=0)]
+    studies = [Study("", Generated(A, W, k, origin).problem(), Settings.eps) for A, W in np.unique(tables, axis=0)]
+    for study in studies:  # In the worst traps, no start of `als` finds the optimum.
+        _is_proved(study, min(time_limit, _SECONDS_FOR_A_GLANCE))
     # The share that is reported comes from other starts than those that choose the instances.
-    candidates.sort(key=lambda instance: -_trapped(Study("", instance.problem(), Settings.eps), seed=1))
-    found: list[Generated] = []
-    for instance in candidates:
-        study = Study("", instance.problem(), Settings.eps)
-        study.runs["auto"] = run(study.problem, "auto", Settings(time_limit=time_limit or 1e-9))
-        if study.runs["auto"].status == Status.OPTIMAL:
-            found.append(replace(instance, origin=origin | {"trapped": _trapped(study, seed=0)}))
-        if len(found) == count:
-            break
+    studies.sort(key=lambda study: -_trapped(study, seed=1))
+    found = [
+        Generated(study.problem.A, study.problem.W, k, origin | {"trapped": _trapped(study, seed=0)})
+        for study in itertools.islice((study for study in studies if _is_proved(study, time_limit)), count)
+    ]
     return sorted(found, key=lambda instance: -instance.origin["trapped"])
+
+
+def _is_proved(study: Study, seconds: float) -> bool:
+    if not study.proved:
+        study.runs["auto"] = run(study.problem, "auto", Settings(time_limit=seconds or 1e-9))
+    return study.runs["auto"].status == Status.OPTIMAL
 
 
 def _trapped(study: Study, seed: int) -> float:
@@ -71,7 +76,7 @@ def _climb(m: int, n: int, k: int, climbers: int, rounds: int, random: np.random
     starts, tables = random.standard_normal((min(m, n), k, _STARTS)), drawn()
     scores = _estimate(tables, starts)
     for done in range(rounds):
-        changed = random.random(tables.shape) < (1.0 if done < rounds / 5 else 1 / (m * n))
+        changed = random.random(tables.shape) < (1.0 if done < rounds / 3 else 1 / (m * n))
         trials = np.where(changed, drawn(), tables)
         trial_scores = _estimate(trials, starts)
         kept = trial_scores >= scores
@@ -83,8 +88,9 @@ def _estimate(tables: Floats, starts: Floats) -> Floats:
     """For each pair (A, W), the share of starts that are trapped. Factors are indexed by table, line, k and start."""
     A, W = (tables if tables.shape[2] <= tables.shape[3] else tables.swapaxes(2, 3)).swapaxes(0, 1)
     squares, costs = W**2, []
-    # As in `als`, random directions are drawn after the rows' weights have been levelled.
-    U = starts / np.exp(np.log(W).mean(2))[:, :, None, None]
+    # As in `als`, random directions are drawn after the rows' weights have been levelled by powers of two.
+    levels = np.log2(W).mean(2)
+    U = starts / np.exp2(np.rint(levels - levels.mean(1, keepdims=True)))[:, :, None, None]
     with np.errstate(all="ignore"):
         for sweep in range(_SWEEPS):
             V = _best_factor(A.swapaxes(1, 2), squares.swapaxes(1, 2), U)

@@ -103,7 +103,7 @@ def test_a_stored_suite_still_holds():
 
 
 def test_traps_are_proved_and_trap_more_starts_than_random_instances():
-    traps = answer("generate traps --shape 2x3 --count 1 --rounds 60 --out traps")["instances"]
+    traps = answer("generate traps --shape 2x3 --count 1 --rounds 200 --out traps")["instances"]
     [row] = answer("compare traps/trap-2x3-k1-1.npz --methods als --starts 200 --workers 1")
     assert traps[0]["status"] == "optimal" and traps[0]["origin"]["trapped"] == pytest.approx(1 - row["success_rate"])
     assert row["success_rate"] < 0.45

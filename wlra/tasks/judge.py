@@ -137,7 +137,7 @@ def judge_problem(
 
 def _judgement(problem: Problem, fit: Factors, theirs: Price, result: Result, eps: float) -> Judgement:
     bound, ours, allowed = result.lower_bound, price_fit(problem, result.factors), 1 + Fraction(eps)
-    margin = max(allowed, _MARGIN_OVER_EXACT_FIT * theirs.exact_fit)
+    margin = max(allowed, Fraction(_MARGIN_OVER_EXACT_FIT * theirs.exact_fit))
     if theirs.exact_fit and _costs_nothing(problem, fit):
         return Judgement(OPTIMAL, 0.0, 0.0, 0.0, True, "These factors cost exactly 0, in rational arithmetic.", result)
     if Fraction(theirs.at_most) <= allowed * Fraction(bound):

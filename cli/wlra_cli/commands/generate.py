@@ -213,14 +213,14 @@ def sat(
         }
     else:
         raise BadInput("give either a DIMACS file, or --variables and --clauses (and perhaps --planted)")
-    reduction.output.write(dict(makers), cnf_out, graph_out)
+    reduction.output.write(makers, cnf_out, graph_out)
 
 
 @command.command()
 @click.option("--shape", type=one_shape, default="3x3", show_default=True, metavar="MxN", help="At most 64 cells.")
 @rank_option
 @click.option("--count", type=int, default=5, show_default=True, help="How many to keep.")
-@click.option("--rounds", type=int, default=200, show_default=True, help="Rounds of the search.")
+@click.option("--rounds", type=int, default=1500, show_default=True, help="Rounds of the search.")
 @seed_option
 @output_options
 def traps(shape: Shape, rank: int, count: int, rounds: int, seed: int, **options: Any) -> None:

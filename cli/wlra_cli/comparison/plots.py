@@ -104,7 +104,12 @@ def _draw_costs(axes: Axes, study: Study, styles: Styles) -> str:
         count, hidden = len(costs[method]), costs[method] > ceiling
         labels.append(f"{style['label']}\n{sum(study.reached(study.runs[method].outcomes))} of {count}")
         places = position + (np.linspace(-0.38, 0.38, count) if count > 1 else np.zeros(1))
-        dots = style | {"label": None, "linestyle": "", "markersize": 2 if count > 1 else 5, "zorder": 3}
+        dots: dict[str, Any] = style | {
+            "label": None,
+            "linestyle": "",
+            "markersize": 2 if count > 1 else 5,
+            "zorder": 3,
+        }
         axes.plot(places[~hidden], costs[method][~hidden], **dots)
         if hidden.any():
             axes.annotate(
@@ -177,7 +182,9 @@ def _draw_landscape(axes: Axes, study: Study, styles: Styles) -> str:
         run, hollow = study.runs[method], dict[str, Any](linestyle="", markerfacecolor="none", clip_on=False)
         axes.plot(*places(run.outcomes), markersize=max(9 - 2 * at, 4), **hollow, **style)
         if run.replay:
-            axes.plot(*places(run.replay.steps), linestyle="", markersize=2.5, **style | {"label": None})
+            axes.plot(
+                *places(run.replay.steps), linestyle="", markersize=2.5, color=style["color"], marker=style["marker"]
+            )
     best = min(study.outcomes, key=lambda outcome: outcome.cost)
     axes.plot(*places([best]), "k+", markersize=13, label="optimum" if study.proved else "best found", clip_on=False)
     return "ends on the landscape"

@@ -124,7 +124,7 @@ def _unweighted_svd(problem: Problem) -> Run:
 def _descents(problem: Problem, method: str, seed: int, clock: Clock, starts: range, traced: bool) -> Run:
     if problem.rank_is_free:
         raise MethodRefused("random starts need a rank; with the rank free, the problem is convex")
-    outcomes, replay = [], None
+    outcomes, replay = list[Outcome](), None
     for start, steps, fit in _each_descent(problem, method, seed, clock, starts, traced):
         if clock.expired:  # A descent that was cut short has neither succeeded nor failed.
             return _cut_short(outcomes)
