@@ -142,7 +142,8 @@ def _draw_trajectories(axes: Axes, study: Study, styles: Styles) -> str:
     replays = {method: replay for method in styles if (replay := study.runs[method].replay)}
     for method, replay in replays.items():
         costs = np.maximum([step.cost for step in replay.steps], _floor(study))
-        axes.plot(costs, markersize=2.5, **styles[method])
+        [line] = axes.plot(costs, markersize=2.5, **styles[method])
+        line.set_label(f"{line.get_label()} ends at {replay.steps[-1].cost:.6g}")
     _cost_axis(axes, study, max((step.cost for replay in replays.values() for step in replay.steps), default=0.0))
     if max((len(replay.steps) for replay in replays.values()), default=0) > 50:
         axes.set_xscale("symlog", linthresh=1)
