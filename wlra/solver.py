@@ -21,6 +21,8 @@ from wlra.check.root import Root
 from wlra.errors import InputError, InvalidCertificate, MethodRefused
 from wlra.local import descent
 from wlra.local.descent import Fit
+from wlra.local.models import descent as model_descent
+from wlra.local.models.frame import Frame, ModelFit
 from wlra.local.multistart import Multistart
 from wlra.model.arrays import Floats
 from wlra.model.certificate import Certificate
@@ -230,8 +232,25 @@ class _Run:
         # An abandoned step may still hold the compiler.
         is_urgent = self.clock.interrupted and (seconds > 1.5 or self.clock.compile_seconds > 0)
         if is_urgent or seconds > max(self._whole.seconds * 1.1 + 1 - self._whole.elapsed, 1.5):
-            return fit, price_fit(self._problem, fit), [_NO_TIME_FOR_BASIS]
-        return closed(self._problem, fit, self._settings.eps, partial(price_fit, self._problem))
+            priced, remarks = price_fit(self._problem, fit), [_NO_TIME_FOR_BASIS]
+        else:
+            fit, priced, remarks = closed(self._problem, fit, self._settings.eps, partial(price_fit, self._problem))
+        return fit, priced._replace(exact_fit=priced.exact_fit and self._is_at_bottom(fit, priced.cost)), remarks
+
+    def _is_at_bottom(self, fit: Factors, cost: float) -> bool:
+        """Ten right digits in every cell can still cost much under huge weights, and a descent may gain it."""
+        problem = self._problem
+
+        def lowest() -> float:
+            if problem.objective.is_plain:
+                return descent.descend(problem, fit.U, self.clock).cost
+            frame = Frame(problem)
+            return model_descent.descend(frame, frame.entered(ModelFit(*fit, cost)), self.clock).cost
+
+        if not descent.is_real_gain(problem, cost, 0.0):
+            return True
+        after = None if self.clock.expired else attempt(self.clock, lowest)
+        return after is not None and not (self.clock.expired or descent.is_real_gain(problem, cost, after))
 
     def _why_no_bound(self, status: Status) -> str:
         if self._settings.method in LOCAL_SEARCHES:

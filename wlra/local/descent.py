@@ -182,7 +182,17 @@ def _levelled(problem: Problem, fit: Fit, clock: Clock, method: str) -> Fit:
     level = replace(problem, given=weights, convention=Convention.WEIGHTS)
     sharp = _descend(level, _start_at(level, fit.U, clock), clock, method)
     sharp = _priced(problem, sharp.U, np.ascontiguousarray(sharp.V.T))
-    return sharp if sharp.cost < fit.cost or looks_exact(problem, sharp) else fit
+    # Level weights leave errors that heavy ones magnify, so the true weights have the last word.
+    final = _descend(problem, _start_at(problem, sharp.U, clock), clock, method)
+    exact = (each for each in (final, sharp) if looks_exact(problem, each))
+    kept = next((each for each in exact if not is_real_gain(problem, each.cost, fit.cost)), None)
+    return kept or min(fit, sharp, final, key=lambda each: each.cost)
+
+
+def is_real_gain(problem: Problem, before: float, after: float) -> bool:
+    """Whether a cost has fallen by more than rounding the factors could explain."""
+    rounding = 2.0**-48 * math.sqrt(problem.rank) * float(np.linalg.norm(problem.weights * problem.values))
+    return math.sqrt(before) > 1.001 * math.sqrt(after) + rounding
 
 
 def looks_exact(problem: Problem, fit: Fit) -> bool:
