@@ -18,7 +18,7 @@ from wlra.check.checker import Checker
 from wlra.check.export import export, put_to_referee
 from wlra.check.fit import Price, price, price_fit, pricing_seconds
 from wlra.check.root import Root
-from wlra.errors import InputError, InvalidCertificate, MethodRefused
+from wlra.errors import InputError, InvalidCertificate
 from wlra.local import descent
 from wlra.local.descent import Fit
 from wlra.local.models import descent as model_descent
@@ -27,12 +27,13 @@ from wlra.local.multistart import Multistart
 from wlra.model.arrays import Floats
 from wlra.model.certificate import Certificate
 from wlra.model.factors import Factors
-from wlra.model.methods import LOCAL_SEARCHES, PROPOSERS, PROVERS
+from wlra.model.methods import DEFAULT_STARTS, LOCAL_SEARCHES, PROPOSERS, PROVERS
 from wlra.model.problem import MAX_DENSE_CELLS, Problem
-from wlra.model.proof import Model, Parts, Proof
+from wlra.model.proof import Parts, Proof, RootProof
 from wlra.model.record import Progress, Proposal, Record, Status
 from wlra.model.settings import Settings
-from wlra.prove.models.search import ModelSearch
+from wlra.prove.models import search as models
+from wlra.prove.models.task import ModelTask
 from wlra.prove.strategy import assessments, prove, refuse_if_unfit
 from wlra.prove.task import Effort, Task
 from wlra.runtime.backstop import attempt
@@ -40,11 +41,10 @@ from wlra.runtime.blas import one_blas_thread
 from wlra.runtime.clock import Clock
 from wlra.runtime.crew import ParallelCrew
 
-_DEFAULT_STARTS = 10
 _SECONDS_AFTER_SKETCH = 1.0
 _NO_TIME_FOR_BASIS = "U and V are not in the usual orthogonal basis, since there was no time left to find it."
 
-_Found = tuple[tuple[Factors, Price, list[str]], Proof | Model, float, str]
+_Found = tuple[tuple[Factors, Price, list[str]], RootProof, float, str]
 """The final factors with their price and remarks; then the proof, its bound and its prover."""
 
 
@@ -127,12 +127,13 @@ class _Run:
         (m, n), k = problem.shape, problem.rank * problem.objective.is_plain
         self._proposal = Proposal(np.zeros((m, k)), np.zeros((k, n)))
         """The best so far, which stands if a step is abandoned."""
-        self._starts: Multistart | None = None
+        self._starts: Multistart[Fit] | None = None
+        self._model: ModelTask | None = None
 
     def _on_step(self, stage: str) -> None:
         self.report(stage)
-        if self._starts:
-            self._starts.catch_up_if_due()
+        if starts := (self._model.starts if self._model else self._starts):
+            starts.catch_up_if_due()
 
     def _show_start(self, best: Fit) -> None:
         self._show_cost(best.cost)
@@ -210,16 +211,14 @@ class _Run:
 
     def _solve_model(self) -> _Found:
         problem, settings, resume = self._problem, self._settings, self._resume
-        if settings.method in PROPOSERS:
-            raise MethodRefused(f"the method {settings.method} cannot fit {problem.objective}; use the method auto")
-        search = ModelSearch(problem, settings.eps, self.clock, self._effort)
-        search.on_bound, search.on_cost = self._show_bound, self._show_cost
+        task = self._model = ModelTask(problem, settings.eps, self.clock, self._effort)
+        task.on_bound, task.on_cost = self._show_bound, self._show_cost
         start = Factors(resume.U, resume.V, *resume.offsets()) if resume else self._start
-        if resume and isinstance(resume.proof, Model):
-            search.resume(resume.proof)
-        attempt(self.clock, lambda: search.run(settings, start))
-        fit, (proof, bound, prover) = search.factors(), search.conclusion()
-        return self._closed(fit), proof, bound, prover
+        if resume:
+            models.resume(task, resume.proof)
+        attempt(self.clock, lambda: models.search(task, settings, start))
+        proved = task.conclusion()
+        return self._closed(task.factors()), *proved
 
     def _show_bound(self, bound: float) -> None:
         self._shown_bound = max(self._shown_bound, bound)
@@ -293,7 +292,7 @@ class _Run:
         elif settings.method == "kernel" and not settings.polish and k < min(m, n):
             self._proposal = Proposal(np.eye(m, k), np.zeros((k, n)))
         else:
-            self._search_locally(settings.starts or (1 if will_prove or self._start else _DEFAULT_STARTS))
+            self._search_locally(settings.starts or (1 if will_prove or self._start else DEFAULT_STARTS))
 
     def _search_locally(self, count: int) -> None:
         problem, method = self._problem, "als" if self._settings.method == "als" else "varpro"
@@ -303,7 +302,7 @@ class _Run:
             given = Fit(start.U, start.V, price(problem, start.U, start.V).cost)
             first = min(descent.descend(problem, start.U, self.clock, method), given, key=lambda fit: fit.cost)
             fits = itertools.chain([first], fits)
-        owed = count if self._settings.starts else _DEFAULT_STARTS
+        owed = count if self._settings.starts else DEFAULT_STARTS
         self._starts = Multistart(fits, owed, self.clock, self._show_start)
         for fit in itertools.islice(self._starts, count):
             if fit is self._starts.best:

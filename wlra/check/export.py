@@ -9,13 +9,14 @@ from wlra.check.arithmetic.ball import tight_radii
 from wlra.check.checker import Checker
 from wlra.check.fit import price_fit
 from wlra.check.model import Reduction
+from wlra.check.relay import export_relay
 from wlra.check.root import Root, is_empty
 from wlra.check.verify import reweighted, verify_with
 from wlra.errors import InvalidCertificate
 from wlra.model.certificate import Certificate
 from wlra.model.factors import Factors
 from wlra.model.problem import Problem
-from wlra.model.proof import Model, Proof
+from wlra.model.proof import Model, Relay, RootProof
 
 FORMAT, VERSION = "wlra-proof", 1
 
@@ -44,18 +45,15 @@ def export(problem: Problem, certificate: Certificate, checker: Checker) -> str:
     return json.dumps(content, allow_nan=False, separators=(",", ":"), default=lambda array: array.tolist()) + "\n"
 
 
-def _root_step(problem: Problem, proof: Proof | Model, checker: Checker) -> dict[str, Any] | None:
+def _root_step(problem: Problem, proof: RootProof, checker: Checker) -> dict[str, Any] | None:
+    if isinstance(proof, Relay):
+        return export_relay(problem, proof, checker)
     if isinstance(proof, Model):
         return {"kind": "model", "weights": problem.weights, **_model_step(problem, proof, checker)}
     if is_empty(proof):
         return None
     root = Root(problem)
-    return {
-        "kind": "scaled",
-        "value_power": root.value_power,
-        "weights": root.instance.W[problem.rows, problem.columns],
-        "proof": checker.export(root.instance, proof),
-    }
+    return {"kind": "scaled", **root.exported(problem), "proof": checker.export(root.instance, proof)}
 
 
 def _model_step(problem: Problem, step: Model, checker: Checker) -> dict[str, Any]:

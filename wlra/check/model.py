@@ -1,5 +1,6 @@
 """The root step of a model: offsets become borders, and a ridge or signs become a tilt. See docs/models.md."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from wlra.check.arithmetic.ball import TINY, ULP, Ball
 from wlra.check.arithmetic.hardware import require_standard_doubles
 from wlra.check.arithmetic.linalg import is_positive_semidefinite
 from wlra.check.checker import Checker
+from wlra.check.custody import seal
 from wlra.check.fit import WEIGHT_SLACK
 from wlra.check.instance import floats, positives, require
 from wlra.check.root import Root, is_empty
@@ -126,7 +128,7 @@ def _gram(cells: Cells, entries: Floats) -> Ball:
     return Ball.of(np.tril(product) + np.tril(product, -1).T) + np.diag(np.full(m, error))
 
 
-def _require_tilt_is_paid_for(problem: Problem, step: Model, reduction: Reduction) -> None:
+def require_tilt_is_paid_for(problem: Problem, step: Model, reduction: Reduction) -> None:
     assert step.tilt is not None
     cells, tilt = Cells.of(problem), floats(step.tilt, "tilt", len(problem.values))
     ridge, m = cells.objective.ridge, cells.shape[0]
@@ -154,21 +156,27 @@ def _bound(problem: Problem, step: Model, checker: Checker) -> float:
         require(step.rough.tilt is None and step.rough.rough is None, "the rough bound must be on the misfit alone")
         rough = _bound(problem, step.rough, checker)
     if step.tilt is not None:
-        _require_tilt_is_paid_for(problem, step, reduction)
+        require_tilt_is_paid_for(problem, step, reduction)
     inner = 0.0 if is_empty(step.proof) else Root(reduction.table()).lower_bound(step.proof, checker)
     bound = reduction.bound(inner)
     if step.pads is not None:
         bound = min(bound, float((Ball.of(step.size) * (2 * problem.objective.ridge) + rough).lower()))
-    require(bound < np.inf, "the bound is not a number")
     return max(bound, rough, 0.0)
 
 
 def model_bound(problem: Problem, step: Model, checker: Checker) -> float:
     """A number that no fit of the problem's model beats, in the problem's units."""
+    return granting("model", lambda: _bound(problem, seal(step), checker))
+
+
+def granting(kind: str, bound: Callable[[], float]) -> float:
+    """From a bound under the rounded weights to one under the weights as given."""
     require_standard_doubles()
     try:
         with np.errstate(all="ignore"):
-            bound = _bound(problem, step, checker) * (1 - WEIGHT_SLACK)
+            granted = bound() * (1 - WEIGHT_SLACK)
+        require(granted < np.inf, "the bound is not a number")
     except (InvalidCertificate, np.linalg.LinAlgError, MemoryError) as error:
-        raise InvalidCertificate(f"model step: {error}") from None
-    return bound if bound > 2.0**-900 else 0.0
+        raise InvalidCertificate(f"{kind} step: {error}") from None
+    require_standard_doubles()
+    return granted if granted > 2.0**-900 else 0.0

@@ -1,6 +1,7 @@
 """From a problem, as given, to the instance that its proof is about, and from that instance's bound back."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from wlra.check.checker import Checker
 from wlra.check.fit import WEIGHT_SLACK
 from wlra.check.instance import Instance
 from wlra.model.problem import Problem
-from wlra.model.proof import Model, Parts, Proof
+from wlra.model.proof import Parts, Proof, RootProof
 
 
 class Root:
@@ -27,10 +28,13 @@ class Root:
         unscaled = math.ldexp(bound * (1 - WEIGHT_SLACK), self._cost_power)
         return unscaled if bound > 2.0**-800 and unscaled > 2.0**-1000 else 0.0
 
+    def exported(self, problem: Problem) -> dict[str, Any]:
+        return {"value_power": self.value_power, "weights": self.instance.W[problem.rows, problem.columns]}
+
     def lower_bound(self, proof: Proof, checker: Checker) -> float:
         return self.in_given_units(checker.grant(self.instance, proof))
 
 
-def is_empty(proof: Proof | Model) -> bool:
+def is_empty(proof: RootProof) -> bool:
     """An empty proof grants 0, and needs no dense table."""
     return isinstance(proof, Parts) and not proof.parts

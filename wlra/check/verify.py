@@ -7,13 +7,14 @@ from wlra.check.checker import Checker
 from wlra.check.fit import price_fit
 from wlra.check.instance import floats, require
 from wlra.check.model import model_bound
+from wlra.check.relay import relay_bound
 from wlra.check.root import Root, is_empty
 from wlra.errors import InvalidCertificate
 from wlra.model.arrays import Floats
 from wlra.model.certificate import Certificate, relative_gap
 from wlra.model.factors import Factors
 from wlra.model.problem import Problem
-from wlra.model.proof import Model, Proof
+from wlra.model.proof import Model, Relay, RootProof
 
 
 class Verdict(NamedTuple):
@@ -26,7 +27,9 @@ class Verdict(NamedTuple):
     """If present, the cost and the bound are for each row of W times its number here."""
 
 
-def lower_bound(problem: Problem, proof: Proof | Model, checker: Checker) -> float:
+def lower_bound(problem: Problem, proof: RootProof, checker: Checker) -> float:
+    if isinstance(proof, Relay):
+        return relay_bound(problem, proof, checker)
     if isinstance(proof, Model):
         return model_bound(problem, proof, checker)
     require(problem.objective.is_plain or is_empty(proof), "model step: the proof is for the plain model")

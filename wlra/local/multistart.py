@@ -1,8 +1,10 @@
 """One stream of local fits for a whole solve, so that a proof never ends behind plain local search."""
 
 from collections.abc import Callable, Iterator
+from typing import Generic, TypeVar
 
 from wlra.local.descent import Fit
+from wlra.local.models.frame import ModelFit
 from wlra.runtime.clock import Clock
 
 # The owed starts wait for a proof as long as they would take themselves, but between these shares of the limit.
@@ -10,21 +12,23 @@ _SOONEST, _LATEST = 0.1, 0.5
 # They are given up once all starts have had this share of it.
 _MOST = 0.6
 
+Found = TypeVar("Found", Fit, ModelFit)
 
-class Multistart:
+
+class Multistart(Generic[Found]):
     """An iterator over the fits, which keeps the best. Until `count` have been found, the rest are owed."""
 
-    def __init__(self, fits: Iterator[Fit], count: int, clock: Clock, on_fit: Callable[[Fit], None]) -> None:
+    def __init__(self, fits: Iterator[Found], count: int, clock: Clock, on_fit: Callable[[Found], None]) -> None:
         self._fits, self._count, self._clock, self._on_fit = fits, count, clock, on_fit
-        self.best: Fit | None = None
+        self.best: Found | None = None
         self._found, self._seconds = 0, 0.0
         # Fits found ahead are still handed out in order, so that a finished run does not depend on its timing.
-        self._ahead: list[Fit] = []
+        self._ahead: list[Found] = []
 
-    def __iter__(self) -> "Multistart":
+    def __iter__(self) -> "Multistart[Found]":
         return self
 
-    def __next__(self) -> Fit:
+    def __next__(self) -> Found:
         if not (self._ahead or self._find()):
             raise StopIteration
         return self._ahead.pop(0)

@@ -15,7 +15,7 @@ import numpy as np
 from wlra.errors import InvalidCertificate
 from wlra.model.arrays import Floats
 from wlra.model.objective import PLAIN, Objective
-from wlra.model.proof import Model, Proof
+from wlra.model.proof import RootProof
 
 FORMAT, VERSION = "wlra-certificate", 2
 # Version 1 knew only the plain model.
@@ -32,7 +32,7 @@ class Certificate:
     cost: float
     U: Floats
     V: Floats
-    proof: Proof | Model
+    proof: RootProof
     checksum: str = ""
     """Shows accidental change. Soundness does not rest on it."""
     objective: Objective = PLAIN

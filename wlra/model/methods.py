@@ -6,5 +6,7 @@ PROVERS = ("nested", "kernel", "spectral", "gram", "subspace", "blocks")
 LOCAL_SEARCHES = ("als", "varpro")
 # These find factors in a way of their own, in the module given, and leave the bound to the provers.
 PROPOSERS = {"sketch": "wlra.sketch.method", "naive": "wlra.sketch.naive", "exact": "wlra.algebra.method"}
+# What those two try by default, and so what every method tries before it gives up on a gap.
+DEFAULT_STARTS = 10
 
 METHODS = ("auto", *LOCAL_SEARCHES, *PROVERS, *PROPOSERS)

@@ -243,3 +243,15 @@ class Model:
     """Extra columns, which pay for the rest of the tilt as long as |U|^2 <= size."""
     rough: "Model | None" = None
     """A bound on the misfit alone, which rules out a larger U."""
+
+
+@dataclass(frozen=True, eq=False)
+class Relay:
+    """One finished tree for several tilts of a model. Wave t is about the table of `tables[turns[t]]`."""
+
+    tables: tuple[Model, ...]
+    turns: Indices
+    tree: Tree
+
+
+RootProof: TypeAlias = Proof | Model | Relay

@@ -16,7 +16,7 @@ from wlra.local import descent
 from wlra.local.descent import Fit
 from wlra.model.arrays import Floats
 from wlra.model.problem import Convention, Problem
-from wlra.model.proof import Best, Model, Parts, Proof, Transposed
+from wlra.model.proof import Best, Parts, Proof, RootProof, Transposed
 from wlra.runtime.clock import Clock
 
 # Doubles cannot prove a gap much smaller.
@@ -34,7 +34,7 @@ class Effort:
     """The relative rounding error in the first incumbent's cost, which is large at low noise."""
     nodes: int = 0
     notes: list[str] = field(default_factory=list)
-    resumed: list[Proof | Model] = field(default_factory=list)
+    resumed: list[RootProof] = field(default_factory=list)
     polish: bool = True
     """Whether local search follows the factors that a prover finds."""
     tried: dict[str, str] = field(default_factory=dict)

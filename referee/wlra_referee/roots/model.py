@@ -24,45 +24,66 @@ from wlra_referee.problem import Problem
 
 
 def bound(problem: Problem, step: Fields) -> arb:
+    problem, weights, share = upright(problem, step)
+
+    def proved_by(record: Fields) -> arb:
+        tilted = Tilted(problem, weights, record)
+        if not record.has("proof"):
+            return tilted.constant
+        return tilted.bound(proved("roots", tilted.table(), record.record("proof")))
+
+    rough = ZERO
+    if step.has("rough"):
+        with within("rough"):
+            require(not step.record("rough").has("tilt"), "it must be about the misfit alone")
+            rough = largest(ZERO, proved_by(step.record("rough")))
+    fine = proved_by(step)
+    if step.has("pads"):
+        fine = smallest(fine, rough + 2 * problem.ridge * step.numbers("size", each="positive"))
+    return share * largest(fine, rough)
+
+
+def upright(problem: Problem, step: Fields) -> tuple[Problem, Vector, arb]:
+    """With its short side down; the stated weights; and the share of a bound under them that holds under W."""
     weights = step.numbers("weights", len(problem.values), each="positive")
     share = smallest(ONE, *(true / (w * w) for true, w in zip(problem.squared_weights, weights, strict=True)))
     problem = copy(problem)
     if problem.shape[0] > problem.shape[1]:
         problem.shape, problem.rows, problem.columns = problem.shape[::-1], problem.columns, problem.rows
         problem.has_row_offsets, problem.has_column_offsets = problem.has_column_offsets, problem.has_row_offsets
-    rough = ZERO
-    if step.has("rough"):
-        with within("rough"):
-            require(not step.record("rough").has("tilt"), "it must be about the misfit alone")
-            rough = largest(ZERO, _tilted(problem, weights, step.record("rough")))
-    fine = _tilted(problem, weights, step)
-    if step.has("pads"):
-        fine = smallest(fine, rough + 2 * problem.ridge * step.numbers("size", each="positive"))
-    return share * largest(fine, rough)
+    return problem, weights, share
 
 
-def _tilted(problem: Problem, weights: Vector, step: Fields) -> arb:
-    (m, n), count = problem.shape, len(weights)
-    r = step.numbers("row_centres", m) if problem.has_row_offsets else [ZERO] * m
-    c = step.numbers("column_centres", n) if problem.has_column_offsets else [ZERO] * n
-    Z = step.numbers("tilt", count) if step.has("tilt") else [ZERO] * count
-    pads = step.numbers("pads", m, None) if step.has("pads") else [[] for _ in range(m)]
-    imbalance = _imbalance(problem, Z)
-    if step.has("tilt"):
-        _require_paid_for(problem, step, Z, pads, imbalance)
-    cells = zip(problem.rows, problem.columns, problem.values, weights, strict=True)
-    weighted = [w * (value - r[i] - c[j]) for i, j, value, w in cells]
-    tilted = [b - z / w for b, z, w in zip(weighted, Z, weights, strict=True)]
-    drift, length = imbalance / smallest(*weights), root(squared_length(tilted))
-    constant = total(z / w * (2 * b - z / w) for b, z, w in zip(weighted, Z, weights, strict=True))
-    constant -= (2 * length + drift) * drift + total(map(squared_length, pads))
-    if not step.has("proof"):
-        return constant
-    values = step.numbers("values", count)
-    slip = root(squared_length([w * value - t for w, value, t in zip(weights, values, tilted, strict=True)])) + drift
-    inner = proved("roots", _table(problem, weights, step, values, pads), step.record("proof"))
-    rest = (root(inner) - slip).nonnegative_part()
-    return constant + rest * rest
+class Tilted:
+    """Every fit costs at least `constant`, plus nearly what it costs in `table`."""
+
+    def __init__(self, problem: Problem, weights: Vector, step: Fields) -> None:
+        (m, n), count = problem.shape, len(weights)
+        r = step.numbers("row_centres", m) if problem.has_row_offsets else [ZERO] * m
+        c = step.numbers("column_centres", n) if problem.has_column_offsets else [ZERO] * n
+        Z = step.numbers("tilt", count) if step.has("tilt") else [ZERO] * count
+        pads = step.numbers("pads", m, None) if step.has("pads") else [[] for _ in range(m)]
+        imbalance = _imbalance(problem, Z)
+        if step.has("tilt"):
+            _require_paid_for(problem, step, Z, pads, imbalance)
+        cells = zip(problem.rows, problem.columns, problem.values, weights, strict=True)
+        weighted = [w * (value - r[i] - c[j]) for i, j, value, w in cells]
+        self._targets = [b - z / w for b, z, w in zip(weighted, Z, weights, strict=True)]
+        drift, length = imbalance / smallest(*weights), root(squared_length(self._targets))
+        self.constant = total(z / w * (2 * b - z / w) for b, z, w in zip(weighted, Z, weights, strict=True))
+        self.constant -= (2 * length + drift) * drift + total(map(squared_length, pads))
+        self._problem, self._weights, self._step, self._pads, self._slip = problem, weights, step, pads, drift
+
+    def table(self) -> Problem:
+        """To be called once, before `bound`."""
+        values = self._step.numbers("values", len(self._weights))
+        errors = [w * value - t for w, value, t in zip(self._weights, values, self._targets, strict=True)]
+        self._slip += root(squared_length(errors))
+        return _table(self._problem, self._weights, self._step, values, self._pads)
+
+    def bound(self, inner: arb) -> arb:
+        rest = (root(inner) - self._slip).nonnegative_part()
+        return self.constant + rest * rest
 
 
 def _imbalance(problem: Problem, Z: Vector) -> arb:

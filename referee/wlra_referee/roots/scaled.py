@@ -9,6 +9,12 @@ from wlra_referee.problem import Problem
 
 
 def bound(problem: Problem, step: Fields) -> arb:
+    instance, factor = densified(problem, step)
+    return instance.bound(step.record("proof")) * factor
+
+
+def densified(problem: Problem, step: Fields) -> tuple[Instance, arb]:
+    """An instance, and a factor: every fit costs at least that many times its cost in the instance."""
     require(not (problem.has_row_offsets or problem.has_column_offsets), "it does not hold with offsets")
     unit = arb(2) ** step.integers("value_power", -4096, 4096)
     weights = step.numbers("weights", len(problem.values), each="at least 0")
@@ -19,4 +25,4 @@ def bound(problem: Problem, step: Fields) -> arb:
             A[i][j], W[i][j] = value / unit, weight
             ratios.append(squared_weight / (weight * weight))
     require(len(ratios) > 0, "every weight is 0")
-    return Instance(A, W, problem.rank).bound(step.record("proof")) * unit * unit * smallest(*ratios)
+    return Instance(A, W, problem.rank), unit * unit * smallest(*ratios)

@@ -32,28 +32,41 @@ Underestimate = Callable[[Box, Vector, Vector, Fields], Quadratic]
 
 
 def bound(instance: Instance, step: Fields) -> arb:
-    m, k = instance.shape[0], instance.rank
-    boxes, d = {}, k * (m - k)
-    for number, pivots in enumerate(row_sets(instance)):
-        boxes[number] = Box(pivots, tuple(i for i in range(m) if i not in pivots), [-ONE] * d, [ONE] * d, ZERO)
-    underestimate, unused_numbers, levels = _underestimate(instance, step), count(len(boxes)), []
+    boxes, underestimate, levels = Boxes(instance), underestimate_of(instance, step), []
     for index, move in enumerate(step.records("moves")):
         with within(f"move {index}"):
-            number = move.integers("box", 0, 2**63)
-            require(number in boxes, "its box is not open")
-            levels.append(move.numbers("level", each="positive"))
-            box = boxes.pop(number)
-            doubtful = _doubtful_part(box, levels[-1], move, underestimate)
-            if not move.has("keep"):
-                require(doubtful is None, "it closes a box that may hold a cheaper point")
-                continue
-            boxes[number] = _kept(box, doubtful, levels[-1], move.record("keep"))
-            if move.has("cut"):
-                boxes[number], boxes[next(unused_numbers)] = _sides(boxes[number], move.record("cut"))
-    return smallest(*levels, *(box.floor for box in boxes.values()))
+            levels.append(boxes.make(move, underestimate))
+    return smallest(*levels, *(box.floor for box in boxes.open.values()))
 
 
-def _underestimate(instance: Instance, step: Fields) -> Underestimate:
+class Boxes:
+    """The open boxes by number. At first they cover every subspace."""
+
+    def __init__(self, instance: Instance) -> None:
+        m, k = instance.shape[0], instance.rank
+        self.open, ones = {}, [ONE] * (k * (m - k))
+        for number, pivots in enumerate(row_sets(instance)):
+            others = tuple(i for i in range(m) if i not in pivots)
+            self.open[number] = Box(pivots, others, [-one for one in ones], ones, ZERO)
+        self._unused_numbers = count(len(self.open))
+
+    def make(self, move: Fields, underestimate: Underestimate, floor: arb | None = None) -> arb:
+        """Check the move, and return its level. A `floor` replaces the one that earlier moves gave the box."""
+        number, level = move.integers("box", 0, 2**63), move.numbers("level", each="positive")
+        require(number in self.open, "its box is not open")
+        box = self.open.pop(number)
+        box = box if floor is None else box._replace(floor=floor)
+        doubtful = _doubtful_part(box, level, move, underestimate)
+        if not move.has("keep"):
+            require(doubtful is None, "it closes a box that may hold a cheaper point")
+            return level
+        self.open[number] = _kept(box, doubtful, level, move.record("keep"))
+        if move.has("cut"):
+            self.open[number], self.open[next(self._unused_numbers)] = _sides(self.open[number], move.record("cut"))
+        return level
+
+
+def underestimate_of(instance: Instance, step: Fields) -> Underestimate:
     m, n = instance.shape
     scaled, charges = instance.with_rows_scaled(step.numbers("row_scale", m, each="positive")), []
     for index, charge in enumerate(step.records("charges")):

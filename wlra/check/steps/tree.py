@@ -79,7 +79,7 @@ def _advance(
         moves = seal(replace(adviser.moves(*seen, shown(reach)), multipliers=stated))
         findings = adviser.findings(*seen, shown(moves))
         require_standard_doubles()
-        outcome = _apply(boxes, level, moves)
+        outcome = apply_moves(boxes, level, moves)
         require(_justified(boxes, level, moves, reach), _UNJUSTIFIED)
     return outcome._replace(findings=findings)
 
@@ -127,7 +127,7 @@ def _justified(boxes: Boxes, level: float, moves: Moves, reach: Reach) -> Mask:
     return np.asarray((reach.low > reach.high).any(1) | (keeps_reach & floor_holds))
 
 
-def _apply(boxes: Boxes, level: float, moves: Moves) -> Advance:
+def apply_moves(boxes: Boxes, level: float, moves: Moves) -> Advance:
     """The boxes that the moves leave, whether or not they are justified."""
     count, dimension = boxes.low.shape
     axis = integers(moves.axis, "axis", PRUNE, dimension, count)
@@ -230,7 +230,7 @@ def _walk(ledger: Ledger, step: Tree) -> Iterator[tuple[int, Boxes]]:
             boxes = ledger.open.take(chosen)
             require(0 < wave.level < np.inf, "the level must be positive")
             _multipliers(wave.moves.multipliers, ledger._bounder, boxes)
-            ledger._record(chosen, float(wave.level), [_apply(boxes, float(wave.level), wave.moves)])
+            ledger._record(chosen, float(wave.level), [apply_moves(boxes, float(wave.level), wave.moves)])
         except InvalidCertificate as error:
             raise InvalidCertificate(f"wave {index}: {error}") from None
         yield index, boxes
@@ -246,14 +246,14 @@ def check(instance: Instance, step: Tree, checker: Checker) -> float:
         is_run_over = len({(later.level, later.charges) for later in step.waves[index : index + 2]}) > 1
         is_long = sum(len(boxes.charts) for _, boxes, _ in unchecked) >= 64 * ledger._bounder.batch
         if is_run_over or is_long or index + 1 == len(step.waves):
-            _check_together(ledger, unchecked, float(wave.level), checker)
+            check_together(ledger, unchecked, float(wave.level), checker)
             unchecked.clear()
     if checker.keeps_ledgers:
         checker.replayed.append(ledger)
     return ledger.bound
 
 
-def _check_together(ledger: Ledger, waves: list[tuple[int, Boxes, Moves]], level: float, checker: Checker) -> None:
+def check_together(ledger: Ledger, waves: list[tuple[int, Boxes, Moves]], level: float, checker: Checker) -> None:
     boxes, moves = Boxes.join([boxes for _, boxes, _ in waves]), Moves.join([moves for _, _, moves in waves])
     jobs = [
         (boxes.take(batch), level, ledger.charges, moves.take(batch)) for batch in ledger.batches(len(boxes.charts))
@@ -274,7 +274,7 @@ def export(instance: Instance, step: Tree, checker: Checker) -> dict[str, Any]:
         numbers = np.concatenate([np.delete(numbers, wave.boxes), chosen[axis != PRUNE], fresh])
         unused += len(fresh)
         for batch in ledger.batches(len(chosen)):
-            moves = _export_moves(ledger, boxes.take(batch), wave.level, wave.moves.take(batch))
+            moves = export_moves(ledger, boxes.take(batch), wave.level, wave.moves.take(batch))
             exported += [{"box": number, **move} for number, move in zip(chosen[batch], moves, strict=True)]
     rows = np.arange(instance.shape[0])
     charges = [
@@ -285,14 +285,14 @@ def export(instance: Instance, step: Tree, checker: Checker) -> dict[str, Any]:
     return {"row_scale": step.row_scale, "ratios": ratios, "charges": charges, "moves": exported}
 
 
-def _export_moves(ledger: Ledger, boxes: Boxes, level: float, moves: Moves) -> Iterator[dict[str, Any]]:
+def export_moves(ledger: Ledger, boxes: Boxes, level: float, moves: Moves) -> Iterator[dict[str, Any]]:
     def row(batch: Any, at: int) -> Any:
         return {name: row(part, at) for name, part in batch.items()} if isinstance(batch, dict) else batch[at]
 
     reviews = _reviews(ledger._bounder, boxes, level, ledger.charges, moves)
     common = {"centre": boxes.centred()[0], "convexity": moves.multipliers.astype(float) * level}
     low, high = kept_ranges(boxes, moves.keep)
-    upper_sides = iter(_apply(boxes, level, moves).upper.low)
+    upper_sides = iter(apply_moves(boxes, level, moves).upper.low)
     for at, axis in enumerate(moves.axis):
         keep = None if axis == PRUNE else {"low": low[at], "high": high[at]}
         cut = {"axis": axis, "at": next(upper_sides)[axis]} if axis > KEEP else None

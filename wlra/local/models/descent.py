@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from wlra.local.models import newton, sweeps
-from wlra.local.models.frame import Frame, ModelFit, Pair, Watch
+from wlra.local.models.frame import Frame, ModelFit, Pair, Watch, cost_of
 from wlra.model.arrays import Floats
 from wlra.runtime.clock import Clock
 
@@ -50,6 +50,7 @@ def starts(
         # Light entries are shrunk towards 0, as missing ones are.
         table = frame.matrix(residual * np.minimum(frame.weights / frame.weights.mean(), 1))
         energies = np.bincount(frame.rows, squares * residual**2, m) / (np.bincount(frame.rows, squares, m) + 1e-300)
+    stages = frame.milder()
     for count in itertools.count(first):
         U: Floats = rng.standard_normal((m, rank)) * np.sqrt(energies)[:, None]
         if not count and rank < m:
@@ -62,6 +63,12 @@ def starts(
             U = np.abs(U) * (1.0 if not count else rng.uniform(0.05, 1, U.shape))
         # Large factors feel no ridge at first, so none is pulled to 0 before it has found its direction.
         U *= 3 * (n / m) ** 0.25 / (energies.mean() ** 0.25 + 1e-100)
-        yield descend(frame, frame.pair(U, np.zeros((n, rank)), *frame.parts(base)[2:]), clock, method, watch=watch)
+        pair = frame.pair(U, np.zeros((n, rank)), *frame.parts(base)[2:])
+        # Widely spread weights make valleys too narrow to enter cold, so most starts come in through milder ones.
+        eased = list[ModelFit]()
+        for milder in stages[count % 3 :] if method == "varpro" else ():
+            pair = milder.entered(descend(milder, pair, clock, tolerance=1e-3 * bool(eased)))
+            eased.append(frame.fit(pair))
+        yield min([descend(frame, pair, clock, method, watch=watch), *eased], key=cost_of)
         if clock.expired:
             return

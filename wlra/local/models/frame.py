@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from scipy.sparse import csr_array
 from wlra.local.elimination import fitted_entries
 from wlra.model.arrays import Floats, Indices, Mask
 from wlra.model.problem import Problem
+
+_WIDE_SPREAD = 1e3
 
 
 class ModelFit(NamedTuple):
@@ -86,6 +89,21 @@ class Frame:
             for at in (self._order, self._order.tocsc())
         )
         return by_row, by_column
+
+    def milder(self) -> list["Frame"]:
+        """Stages from level weights towards these, if they are far from rank one."""
+        logs, (m, n) = np.log(self.weights + 1e-300), self.shape
+        rest = logs.copy()
+        for lines, length in ((self.rows, m), (self.columns, n)) * 2:
+            rest -= (np.bincount(lines, rest, length) / np.maximum(np.bincount(lines, None, length), 1))[lines]
+        stages = min(int((rest.max() - np.quantile(rest, 0.05)) / np.log(_WIDE_SPREAD) * 2), 6)
+        frames = [copy(self) for _ in range(stages * (stages > 1))]
+        for stage, frame in enumerate(frames):
+            frame.weights = (
+                np.exp(logs - rest + rest * stage / stages) if stage else np.full(len(logs), np.exp(logs.mean()))
+            )
+            vars(frame).pop("lines", None)
+        return frames
 
     def roles(self, rank: int) -> tuple[Roles, Roles]:
         owners = [0] * self.objective.has_row_offsets + [1] * self.objective.has_column_offsets

@@ -1,5 +1,7 @@
 """Between a model's fit and the factors of the plain table that stands for it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from wlra.check.model import Reduction
@@ -7,6 +9,7 @@ from wlra.local.models.frame import Frame, ModelFit, Pair
 from wlra.model.arrays import Floats
 from wlra.model.problem import Problem
 from wlra.model.proof import Model, Parts
+from wlra.prove.models.tilt import Tilt
 
 # A border outweighs the centred table this many times. More gains nothing, and strains the provers.
 _BORDER = 30.0
@@ -43,6 +46,17 @@ def bordered(frame: Frame, pair: Pair, pads: int = 0) -> Model:
     of_rows = {"row_centres": rows, "row_border": row_border} if objective.has_row_offsets else {}
     of_columns = {"column_centres": columns, "column_border": width * down} if objective.has_column_offsets else {}
     return Model(Parts(), **of_rows, **of_columns)  # type: ignore[arg-type]
+
+
+def tilted(frame: Frame, pair: Pair, tilt: Tilt | None, size: float = 0.0) -> Model:
+    """A step with no proof yet. If the tilt needs pads, they pay for it as long as |U|^2 <= size."""
+    if tilt is None:
+        return bordered(frame, pair)
+    raised = None if tilt.raised is None else frame.given_slopes(tilt.raised)
+    step = replace(bordered(frame, pair, tilt.excess.shape[1]), tilt=frame.given_slopes(tilt.values), raised=raised)
+    if not tilt.excess.size:
+        return step
+    return replace(step, pads=tilt.excess * np.sqrt(size * frame.objective.ridge / frame.ridge), size=float(size))
 
 
 def plain_stand_in(problem: Problem) -> Problem:

@@ -1,6 +1,7 @@
 """Chooses the tilt: a slope of the penalty at the best fit, under which that fit is still stationary."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class Tilts:
     """The tilts worth trying at one fit."""
 
     def __init__(self, frame: Frame, pair: Pair, margin: float, clock: Clock) -> None:
-        self._frame, self._pair, self._margin, self._clock = frame, pair, margin, clock
+        self._frame, self.pair, self._margin, self._clock = frame, pair, margin, clock
         self._slopes, self._pushes = np.square(frame.weights) * frame.residual(pair), np.zeros(len(frame.weights))
         if frame.objective.nonnegative and (frame.ridge or not frame.extras):
             self._pushes = _sign_multipliers(frame, pair, self._slopes, clock)
@@ -36,13 +37,13 @@ class Tilts:
     def stationary(self) -> Tilt | None:
         """One that loses nothing at the fit itself."""
         if self._frame.ridge:
-            self._latest = _within_ridge(self._frame, self._pair, self._slopes + self._pushes, self._aim, self._clock)
+            self._latest = _within_ridge(self._frame, self.pair, self._slopes + self._pushes, self._aim, self._clock)
         return self._tilt(self._latest, self._pushes)
 
     def charge(self, rival: Floats) -> None:
         """Lean the next stationary tilt against a fit, given on the observed cells, that the last one let through."""
         frame = self._frame
-        self._aim = self._aim + np.square(frame.weights) * (rival - frame.values + frame.residual(self._pair))
+        self._aim = self._aim + np.square(frame.weights) * (rival - frame.values + frame.residual(self.pair))
 
     def cautious(self) -> Iterator[Tilt | None]:
         """Those that give up a little at the fit itself, and so need no pads and reward no rival."""
@@ -53,6 +54,23 @@ class Tilts:
                     within = _clipped(frame.matrix(within).toarray(), 0.999 * frame.ridge)[frame.rows, frame.columns]
         for share in (0.3, 0.03, 0.0) if self._pushes.any() else (0.0,):
             yield self._tilt(within, share * self._pushes, may_exceed=False)
+
+    def against(self, rival: Pair) -> Tilt | None:
+        """One that loses little on the rival's subspace, whatever it does elsewhere."""
+        frame, (U, V, rows, columns) = self._frame, self._frame.parts(rival)
+        pushes = np.zeros(len(frame.weights))
+        if frame.objective.nonnegative and (frame.ridge or not frame.extras):
+            pushes = _pushes_on_subspace(frame, U, rows[frame.rows] + columns[frame.columns])
+        if not frame.ridge:
+            return self._tilt(pushes, pushes)
+        left, right = np.linalg.qr(U)[0], np.linalg.qr(V)[0]
+        turn = np.linalg.svd(left.T @ U @ V.T @ right)
+        noise = frame.matrix(np.square(frame.weights) * frame.residual(rival) + pushes).toarray()
+        noise -= left @ (left.T @ noise)
+        table = frame.ridge * left @ turn[0] @ turn[2] @ right.T + _clipped(
+            noise - noise @ right @ right.T, frame.ridge
+        )
+        return self._tilt(table[frame.rows, frame.columns], pushes, may_exceed=False)
 
     def _tilt(self, raised: Floats, pushes: Floats, may_exceed: bool = True) -> Tilt | None:
         frame, margin, nothing = self._frame, self._margin, np.zeros((self._frame.shape[0], 0))
@@ -115,6 +133,22 @@ def _sign_multipliers(frame: Frame, pair: Pair, slopes: Floats, clock: Clock) ->
         lost, np.zeros(len(at)), jac=True, method="L-BFGS-B", bounds=bounds, options=options, callback=watch
     )
     pushes[at] = np.maximum(np.nan_to_num(found.x), 0.0) * weights
+    return pushes
+
+
+def _pushes_on_subspace(frame: Frame, U: Floats, offsets: Floats) -> Floats:
+    """For each column, the multipliers that keep its fit within span(U) at 0 or above."""
+    from scipy.optimize import nnls
+
+    pushes = np.zeros(len(frame.weights))
+    for column in np.unique(frame.columns):
+        at = np.flatnonzero(frame.columns == column)
+        weights = frame.weights[at]
+        basis = np.linalg.qr(weights[:, None] * U[frame.rows[at]])[0].T
+        # A slight ridge picks small multipliers, which do less harm on the subspaces nearby.
+        target = np.append(-basis @ (weights * (frame.values[at] - offsets[at])), np.zeros(len(at)))
+        with suppress(RuntimeError):
+            pushes[at] = weights * nnls(np.vstack([basis, 1e-3 * np.eye(len(at))]), target)[0]
     return pushes
 
 

@@ -1,0 +1,157 @@
+"""At a fixed rank: tilt the table at the best fit, and hand it to the provers."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from wlra.check.model import Reduction, model_bound
+from wlra.check.root import Root, is_empty
+from wlra.errors import InvalidCertificate
+from wlra.model.arrays import Floats
+from wlra.model.proof import Model
+from wlra.prove.models.convex import solve_convex
+from wlra.prove.models.relay import prove_by_relay, relay_applies
+from wlra.prove.models.tables import bordered, inner_factors, outer_pair, tilted
+from wlra.prove.models.task import ModelTask
+from wlra.prove.models.tilt import Tilt, Tilts
+from wlra.prove.strategy import prove
+from wlra.prove.task import FINEST_EPS, Task
+from wlra.runtime.clock import Clock
+
+_MOST_FITS, _MOST_RIVALS = 5, 8
+# The limit on |U|^2 that a rough bound usually gives, as a multiple of the best fit's.
+_LIKELY_SIZE = 1.3
+
+
+class Reducing:
+    def __init__(self, task: ModelTask, provers: Sequence[str]) -> None:
+        self._task, self._provers, self._objective = task, provers, task.problem.objective
+        self._loses = False
+        """Whether local search on the best table shows that it cannot close the gap."""
+
+    def run(self) -> None:
+        """Begins again whenever a better fit turns up."""
+        task, resumed = self._task, self._task.proved.proof
+        cost = task.fit.cost
+        task.restart(6 if self._objective.ridge or self._objective.nonnegative else 0, 0.08)
+        # The stored trees are about the stored table, so that one is kept while its fit stands.
+        kept = (
+            resumed if isinstance(resumed, Model) and not (is_empty(resumed.proof) or task.has_beaten(cost)) else None
+        )
+        for _ in range(_MOST_FITS):
+            cost = task.fit.cost
+            with suppress(InvalidCertificate, np.linalg.LinAlgError):
+                if not task.is_over:
+                    self._prove_fit(kept)
+            if not (task.is_over or task.has_beaten(cost)):
+                task.restart(10, 0.3)
+            if task.is_over or not task.has_beaten(cost):
+                break
+            kept = None
+        if self._loses and not task.is_settled:
+            task.effort.notes.append(self._why_open())
+
+    def _prove_fit(self, kept: Model | None) -> None:
+        task, cost = self._task, self._task.fit.cost
+        pair = task.frame.priced(task.frame.entered(task.fit))
+        if kept or not (self._objective.ridge or self._objective.nonnegative):
+            self._prove_table(kept or bordered(task.frame, pair))
+            return
+        tilts = Tilts(task.frame, pair, task.margin, task.clock.trial(0.3))
+        best = self._most_promising(tilts)
+        if self._loses and not task.has_beaten(cost):
+            # No one table will show a better fit, so local search must.
+            if self._objective.ridge:
+                solve_convex(task, task.clock.trial(0.1))
+            task.restart(40, 0.2)
+            if "subspace" in self._provers and relay_applies(task) and not (task.has_beaten(cost) or task.is_over):
+                prove_by_relay(task, pair, task.clock.share(0.7))
+        if task.has_beaten(cost) or task.is_over:
+            return
+        if best is None or not best.excess.size:
+            self._prove_table(tilted(task.frame, pair, best))
+            return
+        rough = self._rough(bordered(task.frame, pair))
+        size = (cost - model_bound(task.problem, rough, task.effort.checker)) / (2 * self._objective.ridge)
+        self._prove_table(replace(tilted(task.frame, pair, best, size), rough=rough))
+
+    @property
+    def _penalty(self) -> float:
+        return 2 * self._objective.ridge * float(np.square(self._task.fit.U).sum())
+
+    def _most_promising(self, tilts: Tilts) -> Tilt | None:
+        """By local search on each table, which may also find a better fit."""
+        task, cost, size = self._task, self._task.fit.cost, _LIKELY_SIZE * float(np.square(self._task.fit.U).sum())
+        best, promise, clock = None, -math.inf, task.clock.trial(0.3)
+
+        def consider(tilt: Tilt | None) -> Floats:
+            nonlocal best, promise
+            promised, rival = self._promise(tilted(task.frame, tilts.pair, tilt, size), clock)
+            if promised > promise:
+                best, promise = tilt, promised
+            return rival
+
+        def is_decided() -> bool:
+            return promise * (1 + 0.5 * task.eps) >= cost or task.has_beaten(cost)
+
+        for _ in range(_MOST_RIVALS if self._objective.ridge else 1):
+            tilts.charge(consider(tilts.stationary()))
+            if is_decided() or promise < cost - 0.5 * self._penalty or clock.expired:
+                break
+        for tilt in () if is_decided() else tilts.cautious():
+            consider(tilt)
+        self._loses = promise * (1 + task.eps) < cost
+        return best
+
+    def _promise(self, step: Model, clock: Clock) -> tuple[float, Floats]:
+        """What the step would prove if local search has solved its table; and that fit, on the observed cells."""
+        task, (inner, reduction, root) = self._task, self._inner_task(step, clock)
+        inner.restart(5, 0.3)
+        promised = reduction.bound(root.in_given_units(inner.fit.cost))
+        rival = outer_pair(task.frame, task.fit, step, inner.fit.U, np.ldexp(inner.fit.V, root.value_power))
+        if promised * (1 + 0.5 * task.eps) < task.fit.cost:
+            task.descend_from(rival)
+        return promised, task.frame.values - task.frame.residual(rival)
+
+    def _rough(self, step: Model) -> Model:
+        """A loose bound on the misfit. It limits the largest U that could still win, and the pads grow with that."""
+        task, (inner, _, _) = self._task, self._inner_task(step, self._task.clock.trial(0.2))
+        inner.eps = min(max(0.15 * self._penalty / (task.fit.cost - self._penalty + 1e-300), task.eps), 1.0)
+        prove(inner, self._provers)
+        task.submit(step := replace(step, proof=inner.proof), inner.method)
+        return step
+
+    def _inner_task(self, step: Model, clock: Clock) -> tuple[Task, Reduction, Root]:
+        task, reduction = self._task, Reduction(self._task.problem, step)
+        root = Root(reduction.table())
+        U, V = inner_factors(task.frame, task.fit, step, root.instance.rank)
+        inner = Task(root.instance, task.eps, clock, task.effort, U, np.ldexp(V, -root.value_power))
+        inner.descend_from(U)
+        return inner, reduction, root
+
+    def _prove_table(self, step: Model) -> None:
+        task, (inner, reduction, root) = self._task, self._inner_task(step, self._task.clock.share(0.97))
+        cost, inner_cost, start = task.fit.cost, root.in_given_units(inner.fit.cost), inner.fit
+        # The table's bound need only be as close as the whole one.
+        room = reduction.bound(inner_cost) - cost / (1 + 0.96 * task.eps)
+        room = room if room > 0.1 * task.eps * cost else task.eps * min(cost, abs(reduction.bound(inner_cost)))
+        inner.eps = max(room / max(inner_cost - room, 1e-3 * room, 1e-300), FINEST_EPS)
+        if step.pads is None:
+            inner.on_bound = lambda bound: task.on_bound(reduction.bound(root.in_given_units(bound)))
+        task.running = step, inner
+        if inner_cost > room:
+            prove(inner, self._provers)
+        task.conclusion()
+        if not task.is_settled and (inner.fit is not start or inner_cost < cost):
+            V = np.ldexp(inner.fit.V, root.value_power)
+            task.descend_from(outer_pair(task.frame, task.fit, step, inner.fit.U, V))
+
+    def _why_open(self) -> str:
+        objective = self._objective
+        if objective.nonnegative and objective.offsets and not objective.ridge:
+            return "No bound is known for non-negative factors beside offsets, so this one ignores the signs."
+        lost = " and ".join(["the ridge"] * (objective.ridge > 0) + ["the signs"] * objective.nonnegative)
+        return f"The proof puts a linear term in place of {lost}. That loses too much here for the gap to close."
