@@ -1,0 +1,54 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from oracles import noisy
+
+import wlra
+from wlra.model.inputs import as_problem
+from wlra.model.methods import PROVERS
+from wlra.model.objective import Objective
+from wlra.tasks.survey import plan
+from wlra_reductions.generators import by_name
+
+
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [
+        *((name, {}) for name in ("noise-4x10-k1", "planted-8x200-k2", "missing-8x200-k3", "missing-30x30-k3")),
+        ("blocks2-60x60-k1", {}),
+        ("missing-6x60-k1", {"offsets": "both"}),
+        ("planted-6x30-k2", {"offsets": "rows", "ridge": 0.5}),
+    ],
+)
+def test_inspect_names_the_provers_that_auto_tries_in_order(name, model):
+    made = by_name(name)
+    problem = as_problem(made.A, rank=1, weights=made.W).posed(made.k, Objective(**model))
+    result = wlra.solve(made.A, made.W, rank=made.k, time_limit=1, workers=1, **model)
+    tried = result.details["tried"]
+    assert tried and tried == list(plan(problem)["provers"])[: len(tried)] and result.method in tried
+
+
+@pytest.mark.parametrize("method", ["auto", "varpro", *PROVERS])
+def test_a_solve_with_no_bound_says_why(method):
+    A, W = noisy(0, 6, 6)[0], np.eye(6) + np.roll(np.eye(6), 1, 0)  # One cycle, so no complete 2 x 2 block.
+    try:
+        result = wlra.solve(A, W * (1 + np.arange(36).reshape(6, 6) % 5), rank=1, method=method, time_limit=0.002)
+    except wlra.MethodRefused as refusal:
+        assert "use the method auto" in str(refusal)
+    else:
+        assert result.lower_bound == 0 and any(note.startswith("There is no bound above 0: ") for note in result.notes)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ten_right_digits_are_no_exact_fit_while_a_descent_gains(seed):
+    stored = np.load(Path(__file__).parent / "exactfit.npz")
+    assert wlra.solve(stored["A"], stored["W"], rank=2, seed=seed, time_limit=1).cost < 1e-4
+
+
+def test_factors_that_are_not_polished_are_no_exact_fit_if_they_could_be_far_better():
+    U, V = np.array([[1.0], [2], [3]]), np.array([[1.0, 5, 7]])
+    start = U * (1 + 1e-11 * np.arange(3)[:, None]), V
+    stopped = wlra.solve(U @ V, 1e12, rank=1, start=start, time_limit=1e-6)
+    assert stopped.cost > 1 and stopped.status == "time_limit"
+    assert wlra.solve(U @ V, 1e12, rank=1, start=start).status == "exact_fit"
