@@ -15,13 +15,16 @@ if TYPE_CHECKING:
     from wlra.model.record import Status
     from wlra.result import Result
     from wlra.tasks.comparison.sweep import compare
+    from wlra.tasks.estimator import WeightedImputer as WeightedImputer
     from wlra.tasks.estimator import WeightedPCA as WeightedPCA
+    from wlra.tasks.impute.imputation import Imputation, impute
     from wlra.tasks.judge import Judgement, judge
     from wlra.tasks.points import locate
 
-# WeightedPCA is left out, as `import *` must work without scikit-learn.
+# The estimators are left out, as `import *` must work without scikit-learn.
 __all__ = [
     "Certificate",
+    "Imputation",
     "InputError",
     "InvalidCertificate",
     "Judgement",
@@ -30,6 +33,7 @@ __all__ = [
     "Status",
     "Verdict",
     "compare",
+    "impute",
     "judge",
     "load",
     "locate",
@@ -45,7 +49,8 @@ _MODULES = {
     "model.certificate": ("Certificate",),
     "check.verify": ("Verdict",),
     "errors": ("InputError", "InvalidCertificate", "MethodRefused"),
-    "tasks.estimator": ("WeightedPCA",),
+    "tasks.estimator": ("WeightedImputer", "WeightedPCA"),
+    "tasks.impute.imputation": ("Imputation", "impute"),
     "model.record": ("Status",),
     "result": ("Result",),
     "tasks.comparison.sweep": ("compare",),

@@ -32,16 +32,16 @@ class Result(Record):
         """
         from wlra.analysis.projection import scores
 
-        return scores(self, *_new_rows(A, weights=weights, sigma=sigma, inverse_variance=inverse_variance))
+        return scores(self, *new_rows(A, weights=weights, sigma=sigma, inverse_variance=inverse_variance))
 
     def predict(self, A: Any, weights: Any = None, *, sigma: Any = None, inverse_variance: Any = None) -> "Prediction":
         """As `transform`, with the new rows' fitted cells and their standard errors."""
         from wlra.analysis.projection import project
 
-        return project(self, *_new_rows(A, weights=weights, sigma=sigma, inverse_variance=inverse_variance))
+        return project(self, *new_rows(A, weights=weights, sigma=sigma, inverse_variance=inverse_variance))
 
 
-def _new_rows(A: Any, **given: Any) -> tuple[Problem, bool]:
+def new_rows(A: Any, **given: Any) -> tuple[Problem, bool]:
     """The rows, and whether they came with weights. Unlike a table to be fitted, they may be empty."""
     table = as_table(A)
     rows, columns, values = table.observed()

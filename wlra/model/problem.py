@@ -182,6 +182,10 @@ class Problem:
         chosen = min(self.shape) if rank is None else _checked_rank(rank, self.shape)
         return replace(self, rank=chosen, objective=objective, rank_is_free=rank is None)
 
+    def only(self, cells: Mask) -> "Problem":
+        """With every other observed cell missing."""
+        return replace(self, **{name: getattr(self, name)[cells] for name in ("rows", "columns", "values", "given")})
+
     @cached_property
     def weights(self) -> Floats:
         """W for each observed entry: exact, or at most two correctly rounded operations away."""

@@ -1,4 +1,4 @@
-"""Weighted PCA as a scikit-learn transformer."""
+"""Weighted PCA and imputation as scikit-learn transformers."""
 
 import warnings
 from dataclasses import replace
@@ -11,19 +11,49 @@ from wlra.api import solve
 from wlra.errors import InputError
 from wlra.model.arrays import Floats
 from wlra.model.objective import Objective
-from wlra.model.record import Status
+from wlra.model.record import Record, Status
+from wlra.tasks.impute.imputation import impute
 
 try:
-    from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+    from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, OneToOneFeatureMixin, TransformerMixin
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.utils.validation import check_array, check_is_fitted, check_random_state, validate_data
 except ImportError as error:
     raise ImportError(
-        "WeightedPCA needs the extra wlra[sklearn]; install it with: pip install 'scikit-learn>=1.6'"
+        "WeightedPCA and WeightedImputer need the extra wlra[sklearn]; install it with: pip install 'scikit-learn>=1.6'"
     ) from error
 
 
-class WeightedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class _Estimator(BaseEstimator):
+    def _seed(self) -> int:
+        seed = self.random_state
+        return int(seed) if isinstance(seed, Integral) else int(check_random_state(seed).randint(2**31 - 1))
+
+    def _heed(self, result: Record) -> None:
+        if result.status is Status.INTERRUPTED:
+            raise KeyboardInterrupt
+        if result.status not in (Status.OPTIMAL, Status.EXACT_FIT):
+            advice = "raise time_limit" if result.status is Status.TIME_LIMIT else "see result_.notes"
+            message = (
+                f"{type(self).__name__} did not prove its fit optimal ({result.status}): the cost is {result.cost:.6g}, "
+                f"and the proved lower bound {result.lower_bound:.6g}; {advice}"
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+    def _validated(self, X: Any, reset: bool) -> Any:
+        """Apply scikit-learn's checks, but keep a frame's labels and an array's mask, which they would drop."""
+        if np.ma.isMaskedArray(X):
+            X = np.ma.where(np.ma.getmaskarray(X), np.nan, X.data).data
+        checked = validate_data(self, X, reset=reset, ensure_all_finite="allow-nan", dtype=np.float64)
+        return type(X)(checked, index=X.index, columns=X.columns) if hasattr(X, "iloc") else checked
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class WeightedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
     """Minimise sum (W * (X - mean_ - scores @ components_))**2, with a proved lower bound.
 
     NaN in X is missing. `fit`, `transform` and `fit_transform` take one of `weights` (W, which plays the part of
@@ -65,8 +95,6 @@ class WeightedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         m, n = X.shape
         if isinstance(self.n_components, Integral) and self.n_components > min(m, n):
             raise InputError(f"n_components={self.n_components} must not exceed n_samples={m} or n_features={n}")
-        seed = self.random_state
-        seed = int(seed) if isinstance(seed, Integral) else int(check_random_state(seed).randint(2**31 - 1))
         result = solve(
             X,
             weights,
@@ -77,10 +105,9 @@ class WeightedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             eps=self.eps,
             time_limit=self.time_limit,
             method=self.method,
-            seed=seed,
+            seed=self._seed(),
         )
-        if result.status is Status.INTERRUPTED:
-            raise KeyboardInterrupt
+        self._heed(result)
         columns, shares = result.findings.columns, result.findings.shares
         assert columns and shares
         self.components_, self.mean_, self.column_weights_ = result.V, result.column_offsets, columns.weights
@@ -89,13 +116,6 @@ class WeightedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self.n_components_ = self._n_features_out = len(result.V)
         self.result_, self.status_ = result, result.status
         self.cost_, self.lower_bound_, self.gap_ = result.cost, result.lower_bound, result.gap
-        if result.status not in (Status.OPTIMAL, Status.EXACT_FIT):
-            advice = "raise time_limit or eps" if result.status is Status.TIME_LIMIT else "see result_.notes"
-            message = (
-                f"WeightedPCA did not prove its fit optimal ({result.status}): the cost is {result.cost:.6g}, "
-                f"and the proved lower bound {result.lower_bound:.6g}; {advice}"
-            )
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
     def transform(self, X: Any, *, weights: Any = None, sigma: Any = None, inverse_variance: Any = None) -> Floats:
@@ -119,14 +139,35 @@ class WeightedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         check_is_fitted(self)
         return check_array(X) @ self.components_ + self.mean_
 
-    def _validated(self, X: Any, reset: bool) -> Any:
-        """Apply scikit-learn's checks, but keep a frame's labels and an array's mask, which they would drop."""
-        if np.ma.isMaskedArray(X):
-            X = np.ma.where(np.ma.getmaskarray(X), np.nan, X.data).data
-        checked = validate_data(self, X, reset=reset, ensure_all_finite="allow-nan", dtype=np.float64)
-        return type(X)(checked, index=X.index, columns=X.columns) if hasattr(X, "iloc") else checked
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
+class WeightedImputer(OneToOneFeatureMixin, TransformerMixin, _Estimator):
+    """Fill the NaN cells of X by `wlra.impute`. `transform` fills new rows from their own cells, and refits nothing.
+
+    `fit`, `transform` and `fit_transform` take one of `weights`, `sigma` or `inverse_variance`. Fitted attributes:
+    `imputation_`, which `wlra.impute` returns, and its proved fit `result_`, with its `status_`.
+    """
+
+    def __init__(self, *, time_limit: float = 60.0, random_state: Any = 0) -> None:
+        self.time_limit = time_limit
+        self.random_state = random_state
+
+    def fit(
+        self, X: Any, y: Any = None, *, weights: Any = None, sigma: Any = None, inverse_variance: Any = None
+    ) -> "WeightedImputer":
+        X, given = self._validated(X, reset=True), {"sigma": sigma, "inverse_variance": inverse_variance}
+        found = impute(X, weights, **given, time_limit=self.time_limit, seed=self._seed())
+        self._heed(found.result)
+        self.imputation_, self.result_, self.status_ = found, found.result, found.result.status
+        return self
+
+    def transform(self, X: Any, *, weights: Any = None, sigma: Any = None, inverse_variance: Any = None) -> Floats:
+        """With no weights given, each column has its typical weight from the fit."""
+        check_is_fitted(self)
+        X = self._validated(X, reset=False)
+        return self.imputation_.fill(X, weights, sigma=sigma, inverse_variance=inverse_variance)
+
+    def fit_transform(
+        self, X: Any, y: Any = None, *, weights: Any = None, sigma: Any = None, inverse_variance: Any = None
+    ) -> Floats:
+        given = {"weights": weights, "sigma": sigma, "inverse_variance": inverse_variance}
+        return self.fit(X, **given).transform(X, **given)

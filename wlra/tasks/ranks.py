@@ -158,13 +158,9 @@ def _spared(problem: Problem, held: Mask) -> Mask:
 
 
 def _held_out_errors(problem: Problem, held: Mask, settings: Settings) -> Floats:
-    def only(cells: Mask) -> Problem:
-        kept = {name: getattr(problem, name)[cells] for name in ("rows", "columns", "values", "given")}
-        return replace(problem, **kept)
-
     seconds = settings.time_limit / FOLDS
     local = Settings(method="varpro", seed=settings.seed, starts=settings.starts, time_limit=seconds)
-    result, test = solve_problem(only(~held), local), only(held)
+    result, test = solve_problem(problem.only(~held), local), problem.only(held)
     if result.status is Status.INTERRUPTED:
         raise KeyboardInterrupt
     errors = residuals(test, result.factors)

@@ -1,0 +1,127 @@
+"""Predicting a row's cells from those it has, by a Bayesian regression on the components of a ridge fit."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from wlra.model.arrays import Floats, Indices
+from wlra.model.factors import Factors
+from wlra.runtime.clock import Clock
+from wlra.tasks.impute.scaling import Scaled, Scaling
+
+_NUMBERS_AT_ONCE = 500_000
+# A row's noise is its own, as if it had this many more cells with the table's.
+_USUAL_CELLS = 8
+
+
+class Relaxation(NamedTuple):
+    """A component whose singular value is x ridges gets the prior variance gain * x * (1 + curve * x).
+
+    Gain 1 and curve 0 give back the ridge fit. It shrinks strong components too far, as their variance goes with x^2.
+    """
+
+    gain: float
+    curve: float
+
+
+class _Regressions(NamedTuple):
+    """One number for each cell asked for."""
+
+    means: Floats
+    leverages: Floats
+    costs: Floats
+    """Of the cell's row."""
+    counts: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Filler:
+    scaling: Scaling
+    offsets: Floats
+    loadings: Floats
+    """n x k, for scores of prior variance 1 beside noise of variance 1."""
+    limits: Floats
+    """2 x n: predictions stay within these."""
+    noise: float = 1.0
+    calibration: Floats | float = 1.0
+    """Multiplies each column's standard errors."""
+
+    @classmethod
+    def of(cls, scaling: Scaling, fit: Factors, ridge: float, relaxation: Relaxation) -> "Filler":
+        _, roots, directions = np.linalg.svd(fit.V, full_matrices=False)
+        x = roots**2 / ridge
+        loadings = directions.T * np.sqrt(relaxation.gain * x * (1 + relaxation.curve * x))
+        offsets = fit.column_offsets.copy()
+        if (empty := np.isinf(scaling.limits[0])).any():
+            # A column with no cell is taken for the mean of the others.
+            shares = scaling.scales[~empty] / scaling.scales[empty][0] / (~empty).sum()
+            loadings[empty], offsets[empty] = shares @ loadings[~empty], shares @ offsets[~empty]
+        return cls(scaling, offsets, loadings, np.full((2, len(offsets)), [[-np.inf], [np.inf]]))
+
+    def with_noise_of(self, table: Scaled) -> "Filler":
+        rows = np.unique(table.problem.rows)
+        rows = rows[:: 1 + len(rows) // 2000]
+        found = self._regress(table, rows, np.zeros_like(rows), False, None)
+        return replace(self, noise=float(found.costs.sum() / found.counts.sum()))
+
+    def predict(self, table: Scaled, rows: Indices, columns: Indices, clock: Clock | None = None) -> Floats:
+        """In A's units. Raises TimeoutError once `clock` has expired."""
+        scaling, means = self.scaling, self._regress(table, rows, columns, False, clock).means
+        means = (means + self.offsets[columns]) * (scaling.noises[columns] > 0)
+        values = scaling.centres[columns] + table.row_offsets[rows] + scaling.scales[columns] * means
+        return np.clip(values, *self.limits[:, columns])
+
+    def errors(self, table: Scaled, rows: Indices, columns: Indices, weights: Floats | None = None) -> Floats:
+        """Of predicting measurements that have these scaled weights, or else typical ones."""
+        scaling, found = self.scaling, self._regress(table, rows, columns, True, None)
+        typical = scaling.noises[columns]
+        variances = found.leverages + (typical if weights is None else weights**-2)
+        variances = (variances + 1 / scaling.masses[columns] + 1 / table.row_masses[rows]) * np.sign(typical)
+        noises = (_USUAL_CELLS * self.noise + found.costs) / (_USUAL_CELLS + found.counts)
+        return (scaling.scales * self.calibration)[columns] * np.sqrt(noises * variances)
+
+    def _regress(
+        self, table: Scaled, rows: Indices, columns: Indices, with_leverages: bool, clock: Clock | None
+    ) -> _Regressions:
+        problem, k = table.problem, self.loadings.shape[1]
+        found, order = _Regressions(*np.zeros((4, len(rows)))), np.argsort(rows, kind="stable")
+        lines, first_asked, asked = np.unique(rows[order], return_index=True, return_counts=True)
+        first_seen = np.searchsorted(problem.rows, lines)
+        seen = np.searchsorted(problem.rows, lines, "right") - first_seen
+        for batch in _batches(seen + asked + k, k):
+            if clock and clock.expired:
+                raise TimeoutError
+            cells, real = _padded(first_seen[batch], seen[batch])
+            weights, at = problem.weights[cells] * real, problem.columns[cells]
+            design = self.loadings[at] * weights[:, :, None]
+            targets = ((problem.values[cells] - self.offsets[at]) * weights)[:, :, None]
+            places, real = _padded(first_asked[batch], asked[batch])
+            wanted, places = self.loadings[columns[order[places]]], order[places[real]]
+            gram = design.mT @ design + np.eye(k)
+            scores = np.linalg.solve(gram, design.mT @ targets)
+            costs = np.square(targets - design @ scores).sum((1, 2)) + np.square(scores).sum((1, 2))
+            found.means[places] = (wanted @ scores)[real, 0]
+            found.costs[places], found.counts[places] = np.repeat([costs, seen[batch]], asked[batch], axis=1)
+            if with_leverages:
+                found.leverages[places] = np.maximum((wanted @ np.linalg.inv(gram) * wanted).sum(2)[real], 0)
+            if clock:
+                clock.spend(2e-10 * k * design.size)
+        return found
+
+
+def _batches(lengths: Indices, k: int) -> Iterator[Indices]:
+    """Lines of like length, so that padding wastes little."""
+    order = np.argsort(-lengths, kind="stable")
+    while len(order):
+        count = 1 + _NUMBERS_AT_ONCE // (lengths[order[0]] * k)
+        yield order[:count]
+        order = order[count:]
+
+
+def _padded(firsts: Indices, counts: Indices) -> tuple[Indices, np.ndarray]:
+    """The positions of each line's items, as rows of one length, and which of them are real."""
+    steps = np.arange(counts.max())
+    real = steps < counts[:, None]
+    return (firsts[:, None] + steps) * real, real

@@ -1,0 +1,233 @@
+"""Cross-validation: the columns' scales, the ridge, the relaxation, and how wide the error bars must be."""
+
+import itertools
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from wlra.local.models import convex
+from wlra.local.models.frame import Frame, ModelFit
+from wlra.model.arrays import Floats, Mask
+from wlra.model.factors import Factors
+from wlra.model.problem import Problem
+from wlra.runtime.clock import Clock
+from wlra.tasks.impute.filler import Filler, Relaxation
+from wlra.tasks.impute.scaling import Scaling, own_units, shared_units
+
+_FOLDS, _ENOUGH_HELD_OUT, _FEWEST_HELD_OUT = 8, 2500, 8
+# In units of the least ridge that leaves no component.
+_RIDGES = (1.0, 0.6, 0.4, 0.27, 0.17, 0.1, *(0.1 / 2.5**step for step in range(1, 9)))
+# The first is kept unless another is clearly better.
+_RELAXATIONS = tuple(itertools.starmap(Relaxation, [(1, 0.5), (1, 0), (0.3, 0.5), (2, 0), (3, 0.5)]))
+_ROUNDS, _ROUGH_GAP = 4, 0.01
+_WORTHWHILE = 0.003
+# A column's own held-out errors count beside this many of the table's.
+_BORROWED_CELLS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    scaling: Scaling
+    ridge: float
+    relaxation: Relaxation = _RELAXATIONS[0]
+    start: Factors | None = None
+    bounded: Mask = field(default_factory=lambda: np.zeros((2, 1), bool))
+    """Whether predictions stop at each column's least value, and at its greatest."""
+    calibration: Floats | float = 1.0
+    held_out: int = 0
+    error: float = math.nan
+    """The rms held-out error, in each column's standard deviations, over that of its centre alone."""
+
+    def filler(self, fit: Factors) -> Filler:
+        filler = Filler.of(self.scaling, fit, self.ridge, self.relaxation)
+        limits = np.where(self.bounded, self.scaling.limits, filler.limits)
+        return replace(filler, limits=limits, calibration=self.calibration)
+
+
+class _Fold:
+    def __init__(self, problem: Problem, held: Mask, scale: Callable[[Problem], Scaling]) -> None:
+        training, self.test = problem.only(~held), problem.only(held)
+        self.scaling = scale(training)
+        self.table = self.scaling.applied(training)
+        self.share = math.sqrt(1 - held.mean())
+        """Of the whole table's ridge, which goes with the norm of the noise."""
+
+    def fit(self, ridge: float, start: Factors | None, seed: int, clock: Clock) -> Factors:
+        frame = Frame(self.table.problem.posed(None, self.scaling.objective(ridge * self.share)))
+        fits = convex.rounds(frame, frame.entered(ModelFit(*start, math.inf)) if start else None, seed, clock)
+        for found in itertools.islice(fits, _ROUNDS):
+            if found.bound * (1 + _ROUGH_GAP) >= found.pair.cost and found.norm <= 1.1 * frame.ridge:
+                break
+        return Factors(*frame.fit(found.pair)[:4])
+
+    def filler(self, fit: Factors, ridge: float, relaxation: Relaxation) -> Filler:
+        return Filler.of(self.scaling, fit, ridge * self.share, relaxation)
+
+
+class _Trial(NamedTuple):
+    scaling: Scaling
+    folds: list[_Fold]
+    fits: list[Factors]
+    ridge: float
+    relaxation: Relaxation
+    predictions: Floats
+    loss: float
+
+
+def tune(problem: Problem, shared: bool, seed: int, clock: Clock, on_step: Callable[[], None]) -> Tuning:
+    """Keeps the best choice so far if the clock expires."""
+    scaling = shared_units(problem) if shared else own_units(problem)
+    largest, masks = _largest_ridge(problem, scaling, seed, clock), _held_out(problem, scaling, seed)
+    best = None
+    if sum(mask.sum() for mask in masks) >= _FEWEST_HELD_OUT:
+        search = _Search(problem, scaling, masks, seed, clock, on_step)
+        with suppress(TimeoutError):
+            search.descend(shared_units if shared else own_units, [largest * ridge for ridge in _RIDGES])
+            if not shared:
+                search.weigh_columns()
+        best = search.best
+    return search.conclusion(best) if best else Tuning(scaling, largest / 2)
+
+
+def _largest_ridge(problem: Problem, scaling: Scaling, seed: int, clock: Clock) -> float:
+    frame = Frame(scaling.applied(problem).problem.posed(None, scaling.objective(1.0)))
+    return max(float(frame.given_slopes(np.array(next(convex.rounds(frame, None, seed, clock)).norm))), 1e-6)
+
+
+def _held_out(problem: Problem, scaling: Scaling, seed: int) -> list[Mask]:
+    """Disjoint sets of cells, as many as it takes. A column in its own units gives to each alike, and keeps two."""
+    count, columns = len(problem.values), problem.columns
+    order = np.random.default_rng(seed).permutation(count)
+    if not scaling.shared:
+        order = order[np.argsort(columns[order], kind="stable")]
+    fold_of = np.empty(count, int)
+    fold_of[order] = np.arange(count) % _FOLDS
+    spare = (scaling.noises[columns] > 0) & (scaling.shared or np.bincount(columns)[columns] > 2)
+    wanted = math.ceil(max(_ENOUGH_HELD_OUT, 0 if scaling.shared else 100 * problem.shape[1]) * _FOLDS / count)
+    masks = [spare & (fold_of == fold) for fold in range(min(wanted, _FOLDS if count < 30_000 else 1))]
+    return [mask for mask in masks if mask.any()]
+
+
+class _Search:
+    def __init__(
+        self,
+        problem: Problem,
+        scaling: Scaling,
+        masks: list[Mask],
+        seed: int,
+        clock: Clock,
+        on_step: Callable[[], None],
+    ) -> None:
+        self.problem, self.masks, self.seed, self.clock, self.on_step = problem, masks, seed, clock, on_step
+        cells = np.concatenate([np.flatnonzero(mask) for mask in masks])
+        self.truth, self.columns = problem.values[cells], problem.columns[cells]
+        self.units = scaling.scales[self.columns] / np.minimum(scaling.weights(problem)[cells], 1)
+        self.best: _Trial | None = None
+
+    def losses(self, predictions: Floats) -> Floats:
+        """Squares, which grow only linearly past two standard deviations so that no wild cell decides."""
+        return np.hypot(2, (predictions - self.truth) / self.units) - 2
+
+    def descend(self, scale: Callable[[Problem], Scaling], ridges: list[float]) -> None:
+        """Lower the ridge, each fit starting from the last, until that stops paying."""
+        scaling, folds = scale(self.problem), [_Fold(self.problem, mask, scale) for mask in self.masks]
+        starts: list[Factors | None] = [None] * len(folds)
+        if known := self.best:
+            starts = [
+                _moved(fit, old.scaling, new.scaling)
+                for fit, old, new in zip(known.fits, known.folds, folds, strict=True)
+            ]
+        least, idle = math.inf, 0
+        for step, ridge in enumerate(ridges):
+            self.on_step()
+            began = self.clock.elapsed
+            fits = [fold.fit(ridge, start, self.seed, self.clock) for fold, start in zip(folds, starts, strict=True)]
+            trial, starts = self._relaxed(scaling, folds, fits, ridge), [*fits]
+            idle = 0 if trial.loss < least * (1 - _WORTHWHILE) else idle + 1
+            if not idle and (not self.best or trial.loss < self.best.loss):
+                self.best = trial
+            is_past_best = step > 1 and (
+                idle > 1 or trial.loss > least * (1 + _WORTHWHILE) or (idle and len(folds) == 1)
+            )
+            if is_past_best or not self.clock.affords(self.clock.elapsed - began):
+                return
+            least = min(least, trial.loss)
+
+    def _relaxed(self, scaling: Scaling, folds: list[_Fold], fits: list[Factors], ridge: float) -> _Trial:
+        tried = [
+            np.concatenate(
+                [
+                    fold.filler(fit, ridge, relaxation).predict(
+                        fold.table, fold.test.rows, fold.test.columns, self.clock
+                    )
+                    for fold, fit in zip(folds, fits, strict=True)
+                ]
+            )
+            for relaxation in _RELAXATIONS
+        ]
+        losses = np.array([self.losses(predictions) for predictions in tried])
+        doubts = (losses - losses[0]).std(axis=1) / math.sqrt(len(self.truth))
+        at = int((losses.mean(axis=1) + doubts).argmin())
+        return _Trial(scaling, folds, fits, ridge, _RELAXATIONS[at], tried[at], float(losses[at].mean() + doubts[at]))
+
+    def weigh_columns(self) -> None:
+        """Search again, with each column divided by its noise: the size of its held-out errors."""
+        assert self.best
+        losses, n = self.losses(self.best.predictions) + 1e-300, self.problem.shape[1]
+        counts = np.bincount(self.columns, minlength=n)
+        logs = np.log((np.bincount(self.columns, losses, n) + losses.mean()) / (counts + 1) / losses.mean()) / 2
+        levels = np.exp(np.maximum(logs * counts / (counts + 5), -3))
+        ridge = self.best.ridge / np.exp(np.log(levels).mean())
+        self.descend(lambda problem: own_units(problem, levels), [ridge * 2.0**-step for step in range(-1, 5)])
+
+    def conclusion(self, best: _Trial) -> Tuning:
+        errors, centres, limits = [], [], []
+        for fold, fit in zip(best.folds, best.fits, strict=True):
+            filler, test = fold.filler(fit, best.ridge, best.relaxation).with_noise_of(fold.table), fold.test
+            errors.append(filler.errors(fold.table, test.rows, test.columns, fold.scaling.weights(test)))
+            centres.append(fold.scaling.centres[test.columns])
+            limits.append(fold.scaling.limits[:, test.columns])
+        bounded, predictions = self._bounded(best, np.hstack(limits))
+        ours, plain = (np.linalg.norm((guess - self.truth) / self.units) for guess in (predictions, np.hstack(centres)))
+        calibration = self._calibration(np.abs(predictions - self.truth) / np.hstack(errors), best.scaling.shared)
+        start = _moved(best.fits[0], best.folds[0].scaling, best.scaling)
+        return Tuning(
+            best.scaling, best.ridge, best.relaxation, start, bounded, calibration, len(self.truth), float(ours / plain)
+        )
+
+    def _bounded(self, best: _Trial, limits: Floats) -> tuple[Mask, Floats]:
+        """The ends of each column's range that held-out predictions did better not to pass, and those predictions."""
+        n, predictions, bounded = self.problem.shape[1], best.predictions, []
+        groups = self.columns * (not best.scaling.shared)
+        for stop, limit in zip((np.maximum, np.minimum), limits, strict=True):
+            stopped = stop(predictions, limit)
+            gains = np.bincount(groups, self.losses(predictions) - self.losses(stopped), n)
+            helps = (gains > 0) & (np.bincount(groups, stopped != predictions, n) >= 2)
+            bounded.append(helps[np.arange(n) * (not best.scaling.shared)])
+            predictions = np.where(helps[groups], stopped, predictions)
+        return np.array(bounded), predictions
+
+    def _calibration(self, ratios: Floats, shared: bool) -> Floats | float:
+        """What the standard errors need, for 95% of held-out cells to lie within 1.96 of them."""
+        n, usable = self.problem.shape[1], np.isfinite(ratios)
+        ratios, columns, factors = ratios[usable], self.columns[usable], np.ones(n)
+        if not ratios.any():
+            return 1.0
+        if not shared:
+            squares = np.minimum(ratios, np.quantile(ratios, 0.98) or math.inf) ** 2
+            sums, counts = np.bincount(columns, squares, n), np.bincount(columns, minlength=n)
+            factors = np.sqrt((sums + _BORROWED_CELLS * squares.mean()) / (counts + _BORROWED_CELLS))
+            # Each cell is judged by a factor that it had no part in.
+            ratios /= np.sqrt(
+                (sums[columns] - squares + _BORROWED_CELLS * squares.mean()) / (counts[columns] - 1 + _BORROWED_CELLS)
+            )
+        return factors * (float(np.quantile(ratios, 0.95, method="weibull")) or float(ratios.max())) / 1.96
+
+
+def _moved(fit: Factors, old: Scaling, new: Scaling) -> Factors:
+    ratios = old.scales / new.scales
+    return fit._replace(V=fit.V * ratios, column_offsets=fit.column_offsets * ratios)
