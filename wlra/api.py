@@ -25,6 +25,8 @@ def solve(
     offsets: str | None = None,
     ridge: float = 0.0,
     nonnegative: bool = False,
+    outliers: float = 0.0,
+    outlier_norm: str = "l2",
     start: tuple[Any, Any] | Result | None = None,
     eps: float = 1e-4,
     time_limit: float = 60.0,
@@ -47,12 +49,15 @@ def solve(
 
     `offsets` ("rows", "columns" or "both") join U V in the fit, `ridge` (|U|^2 + |V|^2) joins the cost, and
     `nonnegative` keeps U, V >= 0. With a ridge and no `nonnegative`, the rank may be left to the fit.
+
+    `outliers` lets a filter lower the weights of up to that share of the rows. The proof is for `result.row_weights`.
     """
     from wlra.solver import solve_problem
 
     settings = Settings(
         eps, time_limit, method, seed, polish, starts, sketch_size, sketch, workers, scheduler, verifier, confidence
     )
+    settings = replace(settings, outliers=outliers, outlier_norm=outlier_norm)
     clock = Clock(settings.time_limit)
     problem = as_problem(A, rank=1, weights=weights, sigma=sigma, inverse_variance=inverse_variance)
     problem = problem.posed(rank, Objective(offsets, ridge, nonnegative))

@@ -13,6 +13,7 @@ import numpy as np
 
 from wlra.analysis.closing import closed
 from wlra.analysis.findings import FreshFindings
+from wlra.analysis.outliers.filter import filtered
 from wlra.check import verify as checked
 from wlra.check.checker import Checker
 from wlra.check.export import export, put_to_referee
@@ -42,6 +43,7 @@ from wlra.runtime.clock import Clock
 from wlra.runtime.crew import ParallelCrew
 
 _SECONDS_AFTER_SKETCH = 1.0
+_FOR_FILTER = 0.6
 _NO_TIME_FOR_BASIS = "U and V are not in the usual orthogonal basis, since there was no time left to find it."
 
 _Found = tuple[tuple[Factors, Price, list[str]], RootProof, float, str]
@@ -89,14 +91,42 @@ def solve_problem(
             except InvalidCertificate as error:
                 raise InputError(f"cannot resume from that certificate: {error}") from None
         uncounted = {"resume_check_seconds": checking.elapsed} if resume else {}
-        run = _Run(
-            problem, settings, (within or Clock()).limited(settings.time_limit), checker, on_progress, resume, start
-        )
-        stack.enter_context(run.clock.catching_interrupt())
-        stack.enter_context(run.clock.announcing_compilation(lambda: run.report("compiling")))
+        clock, notes = (within or Clock()).limited(settings.time_limit), []
+        stack.enter_context(clock.catching_interrupt())
         stack.enter_context(np.errstate(all="ignore"))
+        if settings.outliers and resume is None:
+            fit = partial(_filtering_fit, settings.seed, on_progress, clock)
+            row_weights, start, notes = filtered(problem, settings, start, fit, clock.trial(_FOR_FILTER))
+            problem = replace(problem, row_weights=row_weights)
+        elif settings.outliers and problem.row_weights is None:
+            raise InputError("cannot resume with outliers from a certificate that was made without")
+        before = clock.elapsed, clock.compile_seconds
+        run = _Run(problem, settings, clock, checker, on_progress, resume, start)
+        stack.enter_context(run.clock.announcing_compilation(lambda: run.report("compiling")))
         record = run.solve()
-        return replace(record, details=record.details | uncounted)
+        return replace(
+            record,
+            details=record.details | uncounted,
+            notes=(*notes, *record.notes),
+            seconds=record.seconds + before[0],
+            compile_seconds=record.compile_seconds + before[1],
+        )
+
+
+def _filtering_fit(
+    seed: int,
+    on_progress: Callable[[Progress], None] | None,
+    whole: Clock,
+    problem: Problem,
+    clock: Clock,
+    start: Factors | None,
+) -> Factors:
+    if on_progress:
+        on_progress(Progress("filtering outliers", whole.elapsed, 0, 0.0, math.inf))
+    # With few cells missing, sweeps reach the same fit far sooner than Newton's method.
+    method = "als" if len(problem.values) > 0.7 * math.prod(problem.shape) else "varpro"
+    local = Settings(eps=1e-3, time_limit=math.inf, method=method, seed=seed, starts=1, workers=1)
+    return solve_problem(problem, local, within=clock, start=start).factors
 
 
 def _closing_seconds(problem: Problem) -> float:

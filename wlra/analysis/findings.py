@@ -41,7 +41,10 @@ class FreshFindings(Findings):
     @cached_property
     @_quietly
     def degrees_of_freedom(self) -> float:
-        return max(len(self._problem.values) - parameters(self._problem, self._fit), 0.0)
+        problem = self._problem
+        if problem.row_weights is not None:  # A row that was set aside adds nothing to the misfit.
+            problem = problem.only(problem.row_weights[problem.rows] > 1e-3)
+        return max(len(problem.values) - parameters(problem, self._fit), 0.0)
 
     @cached_property
     def reduced_chi_square(self) -> float:

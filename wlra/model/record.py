@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from wlra.errors import InputError
 from wlra.model.arrays import Floats
 from wlra.model.cells import Cells
@@ -86,6 +88,12 @@ class Record:
     @property
     def column_offsets(self) -> Floats:
         return self.certificate.offsets()[1]
+
+    @property
+    def row_weights(self) -> Floats:
+        """They multiply W. Ones, unless a filter for outliers lowered some."""
+        weights = self.certificate.row_weights
+        return np.ones(len(self.U)) if weights is None else weights.copy()
 
     @property
     def gap(self) -> float:

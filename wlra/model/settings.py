@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 
 from wlra.errors import InputError
-from wlra.model.methods import METHODS
+from wlra.model.methods import METHODS, PROPOSERS
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,10 @@ class Settings:
     """For `sketch` and `naive`: decide the polynomial system with z3 ("algebraic") or by branching ("numeric")."""
     confidence: float = 0.9
     """The probability with which a sketch's `probable_lower_bound` holds."""
+    outliers: float = 0.0
+    """The largest share of the rows whose weights a filter may lower before the fit."""
+    outlier_norm: str = "l2"
+    """How that filter measures a row's error. "l1" suits histograms."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.eps, Real) and 0 < self.eps < math.inf):
@@ -45,6 +49,14 @@ class Settings:
             raise InputError(f"a verifier needs the method sketch or naive, but the method is {self.method}")
         if not (isinstance(self.confidence, Real) and 0 < self.confidence < 1):
             raise InputError(f"the confidence must lie between 0 and 1, but is {self.confidence!r}")
+        if not (isinstance(self.outliers, Real) and 0 <= self.outliers < 0.5):
+            raise InputError(f"outliers is a share of the rows, from 0 to under 0.5, but is {self.outliers!r}")
+        if self.outliers and self.method in PROPOSERS:
+            raise InputError(f"the method {self.method} cannot filter outliers; use the method auto")
+        if self.outlier_norm not in ("l1", "l2"):
+            raise InputError(f"unknown outlier norm {self.outlier_norm!r}; choose l2 or l1")
+        if self.outlier_norm == "l1" and not self.outliers:
+            raise InputError("an outlier norm needs a share of outliers too, such as 0.1")
         for name, least in (("seed", 0), ("starts", 1), ("sketch_size", 1), ("workers", 1)):
             value = getattr(self, name)
             if (value is not None or name == "seed") and not (isinstance(value, Integral) and value >= least):

@@ -35,8 +35,8 @@ class _Estimator(BaseEstimator):
         if result.status not in (Status.OPTIMAL, Status.EXACT_FIT):
             advice = "raise time_limit" if result.status is Status.TIME_LIMIT else "see result_.notes"
             message = (
-                f"{type(self).__name__} did not prove its fit optimal ({result.status}): the cost is {result.cost:.6g}, "
-                f"and the proved lower bound {result.lower_bound:.6g}; {advice}"
+                f"{type(self).__name__} did not prove its fit optimal ({result.status}): "
+                f"the cost is {result.cost:.6g}, and the proved lower bound {result.lower_bound:.6g}; {advice}"
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 

@@ -106,7 +106,8 @@ def scan_ranks(
             if result.status is Status.INTERRUPTED:
                 break
             if problem.rank <= highest:
-                errors = np.concatenate([_held_out_errors(problem, held, settings) for held in folds])
+                lowered = result.certificate.row_weights
+                errors = np.concatenate([_held_out_errors(problem, held, settings, lowered) for held in folds])
                 trials[-1] = RankTrial(problem.rank, result, HeldOut.of(errors, rounding))
     except KeyboardInterrupt:
         if not trials:
@@ -157,10 +158,11 @@ def _spared(problem: Problem, held: Mask) -> Mask:
     return held & (row_counts[problem.rows] >= needed[0]) & (column_counts[problem.columns] >= needed[1])
 
 
-def _held_out_errors(problem: Problem, held: Mask, settings: Settings) -> Floats:
+def _held_out_errors(problem: Problem, held: Mask, settings: Settings, row_weights: Floats | None) -> Floats:
+    """The fit is under `row_weights`, but the errors are not, since each rank may lower other rows."""
     seconds = settings.time_limit / FOLDS
     local = Settings(method="varpro", seed=settings.seed, starts=settings.starts, time_limit=seconds)
-    result, test = solve_problem(problem.only(~held), local), problem.only(held)
+    result, test = solve_problem(replace(problem.only(~held), row_weights=row_weights), local), problem.only(held)
     if result.status is Status.INTERRUPTED:
         raise KeyboardInterrupt
     errors = residuals(test, result.factors)

@@ -74,6 +74,8 @@ class _Solve(click.Command):
 @click.option(
     "--start", type=_PLACE, multiple=True, metavar="DIR | U V", help="Begin at an earlier --out, or at two tables."
 )
+@click.option("--outliers", type=float, metavar="SHARE", help="Lower the weights of outlying rows, up to this share.")
+@click.option("--outlier-norm", type=click.Choice(["l2", "l1"]), help="l1 is for histograms.  [default: l2]")
 @click.option("--resume", type=_PLACE, metavar="DIR", help="Carry on from the --out of a run that stopped early.")
 @click.option("--workers", type=int, metavar="N", help="Processes for a long search.  [default: one a core, up to 8]")
 @click.option("--scheduler", metavar="ADDRESS", help="Search on the Dask cluster at this address.")
@@ -121,7 +123,7 @@ def command(
     settings, sides = Settings(**chosen), (options.pop("row_weights"), options.pop("column_weights"))
 
     offsets = Objective(options["offsets"]).centered(options["center"])
-    names = list(APPROXIMATION_FILES) if sparse else file_names(offsets, bool(options.get("outliers")))
+    names = list(APPROXIMATION_FILES) if sparse else file_names(offsets, bool(settings.outliers))
     if isinstance(rank, range):
         names = ["ranks.json", *(f"rank-{each}/{name}" for each in rank for name in names)]
     destination = Destination(out, as_json, force, _pictures(plot, draw, out, rank), in_place)

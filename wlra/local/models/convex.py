@@ -58,8 +58,11 @@ def best_multiple(frame: Frame, pair: Pair, slopes: Floats, norm: float) -> tupl
     return multiple, multiple * (2 * gain - multiple * loss)
 
 
-def rounds(frame: Frame, start: Pair | None, seed: int, clock: Clock) -> Iterator[Round]:
-    """Ever better fits, each with as many components as it needs. At least one, and more until nothing is gained."""
+def rounds(frame: Frame, start: Pair | None, seed: int, clock: Clock, *, rough: bool = False) -> Iterator[Round]:
+    """Ever better fits, each with as many components as it needs. At least one, and more until nothing is gained.
+
+    `rough` leaves out Newton's method, which costs more than a few digits are worth.
+    """
     rng, directions = np.random.default_rng(seed), np.zeros((frame.shape[0], 0))
     pair, idle, least_gap = frame.priced(start or offsets_alone(frame, clock)), 0, np.inf
     while True:
@@ -73,7 +76,8 @@ def rounds(frame: Frame, start: Pair | None, seed: int, clock: Clock) -> Iterato
         if clock.expired or idle > _MOST_IDLE_ROUNDS:
             return
         before, pair = pair.cost, _grown(frame, pair, Z, directions[:, values > frame.ridge])
-        if newton.is_affordable(frame, frame.rank_of(pair)) and (idle or frame.rank_of(pair) * frame.shape[0] < 100):
+        wants_newton = not rough and (idle or frame.rank_of(pair) * frame.shape[0] < 100)
+        if wants_newton and newton.is_affordable(frame, frame.rank_of(pair)):
             pair = min(pair, newton.minimise(frame, pair, clock, 1e-12), key=lambda found: found.cost)
         else:
             pair = sweeps.minimise(frame, pair, clock, 12 if frame.rank_of(pair) == rank else 6)

@@ -1,7 +1,7 @@
 """`wlra.impute`, and what it returns."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -21,7 +21,7 @@ from wlra.runtime.clock import Clock
 from wlra.solver import solve_problem
 from wlra.tasks.impute.filler import Filler
 from wlra.tasks.impute.scaling import Scaled, should_share
-from wlra.tasks.impute.tuning import tune
+from wlra.tasks.impute.tuning import Tuning, tune
 
 _FOR_TUNING = 0.45
 _CELLS_AT_ONCE = 1_000_000
@@ -35,6 +35,7 @@ class Imputation:
     choices: dict[str, Any]
     """What was chosen, and how well it predicted held-out cells."""
     notes: tuple[str, ...]
+    seconds: float
     problem: Problem
     table: Scaled
     filler: Filler
@@ -168,27 +169,30 @@ def impute_problem(
         posed = table.problem.posed(None, tuning.scaling.objective(tuning.ridge))
         record = solve_problem(posed, settings, on_progress, within=clock.share(0.95), start=tuning.start)
         filler = tuning.filler(record.factors).with_noise_of(table)
-    scaling, empty_rows = tuning.scaling, problem.shape[0] - len(np.unique(problem.rows))
     choices = {
         "units": "shared" if shared else "own",
-        "offsets": "both" if math.isfinite(scaling.row_prior) else "columns",
+        "offsets": "both" if math.isfinite(tuning.scaling.row_prior) else "columns",
         "ridge": tuning.ridge,
         "components": int(record.V.any(axis=1).sum()),
         **tuning.relaxation._asdict(),
         "held_out_cells": tuning.held_out,
         "held_out_error": tuning.error,
     }
-    notes = {
-        "No cell could be held out, so the ridge is a default and the standard errors are not calibrated.": not tuning.held_out,
-        "Cross-validation was cut short; more time may give better fills.": stage.cut_short,
-        f"Rows with no observed cell ({empty_rows:,}) are predicted from the offsets alone.": empty_rows,
-        f"Columns with no observed cell ({len(empty):,}) are taken to be like the others.": len(empty),
-        "A column whose few cells are all equal is filled with that value, and has no standard error.": np.isnan(
-            scaling.noises
-        ).any(),
-    }
-    said = tuple(note for note, applies in notes.items() if applies)
-    return Imputation(Result.of(record), choices, said, problem, table, filler)
+    notes = tuple(_notes(problem, tuning, stage.cut_short))
+    return Imputation(Result.of(record), choices, notes, clock.elapsed, problem, table, filler)
+
+
+def _notes(problem: Problem, tuning: Tuning, cut_short: bool) -> Iterator[str]:
+    if cut_short:
+        yield "Cross-validation was cut short; more time may give better fills."
+    if not tuning.held_out:
+        yield "No held-out cell was scored, so the ridge is a default and the standard errors are not calibrated."
+    if count := problem.shape[0] - len(np.unique(problem.rows)):
+        yield f"Rows with no observed cell ({count:,}) are predicted from the offsets alone."
+    if count := problem.shape[1] - len(np.unique(problem.columns)):
+        yield f"Columns with no observed cell ({count:,}) are taken to be like the others."
+    if count := np.isnan(tuning.scaling.noises).sum():
+        yield f"Columns whose few cells are all equal ({count:,}) are filled with that value, with no standard error."
 
 
 def _positions(given: Any, length: int, labels: tuple[str, ...] | None, side: str) -> Indices:

@@ -58,7 +58,9 @@ class _Fold:
 
     def fit(self, ridge: float, start: Factors | None, seed: int, clock: Clock) -> Factors:
         frame = Frame(self.table.problem.posed(None, self.scaling.objective(ridge * self.share)))
-        fits = convex.rounds(frame, frame.entered(ModelFit(*start, math.inf)) if start else None, seed, clock)
+        fits = convex.rounds(
+            frame, frame.entered(ModelFit(*start, math.inf)) if start else None, seed, clock, rough=True
+        )
         for found in itertools.islice(fits, _ROUNDS):
             if found.bound * (1 + _ROUGH_GAP) >= found.pair.cost and found.norm <= 1.1 * frame.ridge:
                 break

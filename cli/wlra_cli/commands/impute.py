@@ -1,0 +1,169 @@
+"""`wlra impute`: fill the missing cells of a table."""
+
+import math
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from wlra.files.placing import Files
+from wlra.model.settings import Settings
+from wlra_cli import report
+from wlra_cli.options import FILE, data_options, load_instance
+from wlra_cli.output import (
+    BadInput,
+    check_writable,
+    force_option,
+    json_option,
+    print_fields,
+    print_json,
+    say,
+    write_files,
+)
+from wlra_cli.progress import live_progress
+
+if TYPE_CHECKING:
+    from wlra.files.instance import Loaded
+    from wlra.tasks.impute.imputation import Imputation
+
+_PROOF_FILES = ("scaled.mtx", "scaled_weights.mtx", "column_scaling.csv", "row_scaling.csv")
+
+
+@click.command(short_help="Fill the missing cells of a table, with standard errors.")
+@click.argument("file", type=FILE)
+@click.option("--out", type=FILE, metavar="CSV", help="Write FILE again, with its missing cells filled.")
+@click.option("--errors-out", type=FILE, metavar="CSV", help="Write each fill's standard error, laid out like FILE.")
+@click.option(
+    "--proof-out",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Write the scaled table, its fit and the certificate.",
+)
+@click.option(
+    "--time-limit", type=float, default=60, metavar="SECONDS", help="Then use the best so far.  [default: 60]"
+)
+@click.option("--seed", type=int, default=0, help="The same seed repeats a finished run.  [default: 0]")
+@json_option
+@force_option
+@data_options
+def command(
+    file: Path,
+    out: Path | None,
+    errors_out: Path | None,
+    proof_out: Path | None,
+    time_limit: float,
+    seed: int,
+    as_json: bool,
+    force: bool,
+    **options: Any,
+) -> None:
+    """Predict the missing cells of FILE. Its columns may be in any units.
+
+    Cross-validation chooses the columns' scales and a ridge. The fit under those choices is proved optimal, and each
+    row is filled from its components. The fills are estimates, which no proof covers. The first Ctrl-C stops the
+    search and uses the best so far.
+    """
+    from wlra.files.binary import READERS
+    from wlra.files.filling import MOST_ADDED_LINES, Template
+    from wlra.files.folders import check_folder, save_folder
+    from wlra.files.results import file_names
+    from wlra.files.tables import WORKBOOKS, naming
+    from wlra.model.objective import Objective
+    from wlra.tasks.impute.imputation import impute_problem
+
+    settings, tables = Settings(time_limit=time_limit, seed=seed), [path for path in (out, errors_out) if path]
+    for path in tables:
+        if path.suffix.lower() in (*READERS, *WORKBOOKS):
+            raise BadInput(f"impute writes text, so {path} should end in .csv")
+    names = [*file_names(Objective("columns"), False), *_PROOF_FILES]
+    check_writable([*tables, *(proof_out / name for name in names if proof_out)], force)
+    if proof_out:
+        check_folder(proof_out, names, force)
+    instance = load_instance(file, 1, **options)
+    problem, source = instance.problem, instance.source
+    with naming(file):
+        forms = {
+            path: Template(file, problem, source, options["encoding"], path.suffix.lower() == ".csv") for path in tables
+        }
+        with live_progress() as on_progress:
+            found = impute_problem(
+                problem, settings, on_progress, sparse=source.long if source else file.suffix == ".mtx"
+            )
+    filled, notes = math.prod(problem.shape) - len(problem.values), list(found.notes)
+    if (unlisted := max((form.unlisted for form in forms.values()), default=0)) > MOST_ADDED_LINES:
+        filled -= unlisted
+        notes.append(f"The {unlisted:,} cells that have no line are too many to write, so only listed ones are filled.")
+    check = _check(found, proof_out) if proof_out else None
+    try:
+        written = {out: forms[out].filled(found.predict)} if out else {}
+        written |= {errors_out: forms[errors_out].filled(found.prediction_errors, True)} if errors_out else {}
+        write_files(written, force)
+        if proof_out:
+            save_folder(proof_out, _proof_files(found, check), force)
+    finally:
+        if as_json:
+            print_json(_fields(found, filled) | {"notes": notes, "read": instance.notes, "check": check})
+        else:
+            _print_report(instance, found, notes)
+    say(
+        f"Wrote {out}, with {filled:,} cell{'s' * (filled != 1)} filled" if out else "Add --out to write the fills.",
+        as_json,
+    )
+    say(f"Wrote {errors_out}", as_json or not errors_out)
+    say(f"Check the fit with: {check}" if check else "Add --proof-out to keep what was proved.", as_json)
+
+
+def _check(found: "Imputation", folder: Path) -> str:
+    objective, place = found.result.objective, "./" * str(folder).startswith("-") + str(folder)
+    words = ["wlra", "verify", f"{place}/scaled.mtx", f"{place}/certificate.json"]
+    words += ["--weights", f"{place}/scaled_weights.mtx", "--missing", "NA", "--ridge", repr(objective.ridge)]
+    return shlex.join(words + ["--offsets", "columns"] * objective.has_column_offsets)
+
+
+def _proof_files(found: "Imputation", check: str | None) -> Files:
+    import io
+
+    import numpy as np
+    from scipy.io import mmwrite
+
+    from wlra.files.results import result_files
+    from wlra.files.writing import csv_text
+
+    contents: list[str | bytes] = []
+    for table in (found.scaled, found.scaled_weights):
+        mmwrite(text := io.BytesIO(), table, precision=17, symmetry="general")
+        contents.append(text.getvalue())
+    contents.append(csv_text(np.c_[found.centres, found.scales], found.problem.column_labels, ["centre", "scale"]))
+    contents.append(csv_text(found.row_offsets[:, None], found.problem.row_labels, ["offset"]))
+    return result_files(found.result, dict(zip(_PROOF_FILES, contents, strict=True)), check)
+
+
+def _fields(found: "Imputation", filled: int) -> dict[str, Any]:
+    result, problem = found.result, found.problem
+    fields = {"format": "wlra-imputation", "version": 1, "shape": problem.shape, "filled": filled, **found.choices}
+    fields |= {"columns": problem.column_labels, "centres": found.centres, "scales": found.scales}
+    fields |= {name: getattr(result, name) for name in ("status", "cost", "lower_bound", "gap", "seed")}
+    return fields | {"objective": _objective(found), "seconds": found.seconds}
+
+
+def _objective(found: "Imputation") -> str:
+    return found.result.objective.formula("sum (W * (Z - U V))^2")
+
+
+def _print_report(instance: "Loaded", found: "Imputation", notes: list[str]) -> None:
+    result, choices = found.result, found.choices
+    fields = [field for field in report.instance_fields(instance) if field[0] != "objective"]
+    if choices["units"] == "own":
+        scaling = "each column less its mean, over a scale of its own"
+    else:
+        scaling = f"A less shrunk {'row and ' * (choices['offsets'] == 'both')}column offsets, over one scale"
+    fields.append(("chose", f"Z = {scaling}; ridge {choices['ridge']:.4g}, which leaves rank {choices['components']}"))
+    if count := choices["held_out_cells"]:
+        error = f"{choices['held_out_error']:.3g} times that of the columns' means"
+        fields.append(("held-out error", f"{error}, on the {count:,} cells that also guided the choices"))
+    fields.append(("objective", f"{_objective(found)}, over the observed cells"))
+    fields += report.bound_fields(result.cost, result.lower_bound, result.gap)
+    fields += [("note", note) for note in (*notes, *result.notes)]
+    fields += [("time", f"{found.seconds:.2f} s, seed {result.seed}"), ("status", result.status)]
+    print_fields([*fields, ("", "The status is about the fit of Z. The fills are estimates made from that fit.")])

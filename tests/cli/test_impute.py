@@ -1,0 +1,96 @@
+import json
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pytest
+from click.testing import CliRunner
+
+from wlra.files.tables import read_table
+from wlra_cli.main import main
+
+
+@pytest.fixture(autouse=True)
+def inside(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(command, code=0):
+    outcome = CliRunner().invoke(main, shlex.split(command))
+    assert outcome.exit_code == code, outcome.output
+    return outcome.output
+
+
+@pytest.mark.parametrize(
+    ("template", "mark", "options"),
+    [
+        (
+            '\ufeff# A title\r\nname,x,note,y\r\n"a, ""b""",1.50,"two\r\nlines",@\r\nc,@, kept ,2e0\r\nd,3,,-1e-5\r\ne,4,z,7',
+            "",
+            "--columns x,y",
+        ),
+        ("\ufeff@,2\n3,4.0\n5,@\n7,9\n", "NA", "--no-header --no-row-names"),
+        ("name;x;y\na;1,5;@\nb;@;2,25\nc;3,5;4\n", "", ""),
+        ('name,x,y\na,"1,5",@\nb,@,"2,25"\nc,"3,5",4\n', "", "--decimal comma"),
+        ('name   x    y\n"a b"  1.5  @\nc      @    2\nd      3    4\n', "-999", "--missing=-999"),
+        ("name\tx\ty\né\t1\t@\nb\t@\t2\nc\t3\t4\n", "", "--encoding cp1252"),
+    ],
+)
+def test_only_the_missing_cells_change(template, mark, options):
+    encoding = "cp1252" if "cp1252" in options else "utf-8"
+    Path("in.txt").write_bytes(template.replace("@", mark).encode(encoding))
+    run(f"impute in.txt --out out.txt {options}")
+    number = r'"-?\d+,\d+"' if "--decimal" in options else r"-?\d+,\d+" if ";" in template else r"-?\d+\.\d+"
+    assert re.fullmatch(re.escape(template).replace("@", number), Path("out.txt").read_bytes().decode(encoding))
+
+
+def test_a_long_table_gains_lines_and_its_errors_match():
+    Path("in.csv").write_text('row,column,value\n"a,1",x,1\nb,x,2\nb,y,4.0\nc,y,5\nc,x,\nd,x,4\nd,y,9')
+    run("impute in.csv --out out.csv --errors-out errors.csv")
+    filled, errors = (read_table(name).dense() for name in ("out.csv", "errors.csv"))
+    given = read_table("in.csv").dense()
+    assert np.isfinite(filled).all() and np.array_equal(filled[given > 0], given[given > 0])
+    assert np.array_equal(errors > 0, np.isnan(given))
+    assert Path("out.csv").read_text().splitlines()[-1].startswith('"a,1",y,')
+
+
+def test_workbooks_tabs_and_arrays_become_csv():
+    rows, book = [["name", "x", "y"], ["a", -1e-5, None], ["b", 2, 4], ["c", 3, 5], ["d", 5, 8]], openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save("in.xlsx")
+    Path("in.tsv").write_text("".join("\t".join(str(cell or "") for cell in row) + "\n" for row in rows))
+    np.save("in.npy", np.array([row[1:] for row in rows[1:]], float))
+    for kind in ("xlsx", "tsv", "npy"):
+        run(f"impute in.{kind} --out {kind}.csv")
+    assert Path("xlsx.csv").read_text() == Path("tsv.csv").read_text()
+    assert Path("tsv.csv").read_text().startswith("name,x,y\na,-1e-05,")
+    assert np.array_equal(read_table("npy.csv").dense(), read_table("tsv.csv").dense())
+
+
+def test_the_printed_command_verifies_the_fit_and_no_input_is_replaced():
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(20, 1)) * [1, 100, 0.01] + rng.normal(size=(20, 3)) * [0.1, 10, 0.001]
+    table[3, 1] = table[7, 2] = np.nan
+    np.savetxt("in.csv", table, delimiter=",")
+    fields = json.loads(run("impute in.csv --out out.csv --proof-out proof --json"))
+    assert (fields["status"], fields["filled"]) == ("optimal", 2)
+    run(fields["check"].removeprefix("wlra "))
+    scaled = (table - fields["centres"]) / fields["scales"]
+    assert np.array_equal(read_table("proof/scaled.mtx").dense(), scaled, equal_nan=True)
+    for options in ("--out in.csv --force", "--out out.csv", "--out new.xlsx", "--time-limit 0"):
+        assert len(run(f"impute in.csv {options}", 2).splitlines()) == 1
+
+
+def test_solve_names_the_outlying_rows():
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(30, 1)) * [1, 2, 3, 4] + 0.01 * rng.normal(size=(30, 4))
+    table[4] = [9, -9, 9, -9]
+    Path("in.csv").write_text(
+        ",a,b,c,d\n" + "".join(f"r{i},{','.join(map(str, row))}\n" for i, row in enumerate(table))
+    )
+    assert re.search("1 of 30 rows lowered: row 'r4'", run("solve in.csv -k 1 --outliers 0.1 --out fit"))
+    run("verify in.csv fit/certificate.json")
+    run("solve in.csv -k 1 --outliers 0.1 --method sparse", 2)

@@ -1,0 +1,1 @@
+"""Row weights that keep outlying rows from steering a fit."""
