@@ -27,7 +27,8 @@ def run(command, code=0):
     ("template", "mark", "options"),
     [
         (
-            '\ufeff# A title\r\nname,x,note,y\r\n"a, ""b""",1.50,"two\r\nlines",@\r\nc,@, kept ,2e0\r\nd,3,,-1e-5\r\ne,4,z,7',
+            '\ufeff# A title\r\nname,x,note,y\r\n"a, ""b""",1.50,"two\r\nlines",@\r\n'
+            "c,@, kept ,2e0\r\nd,3,,-1e-5\r\ne,4,z,7",
             "",
             "--columns x,y",
         ),
@@ -54,6 +55,13 @@ def test_a_long_table_gains_lines_and_its_errors_match():
     assert np.isfinite(filled).all() and np.array_equal(filled[given > 0], given[given > 0])
     assert np.array_equal(errors > 0, np.isnan(given))
     assert Path("out.csv").read_text().splitlines()[-1].startswith('"a,1",y,')
+
+
+def test_a_column_of_years_needs_no_option_unless_it_has_a_hole():
+    Path("in.csv").write_text("x,year,y\n1.5,2001,\n2.5,2001,4\n3.5,2002,6\n4.5,2002,9\n")
+    assert "1 cell filled" in run("impute in.csv --out out.csv")
+    Path("in.csv").write_text("x,year,y\n1.5,,2\n2.5,2001,4\n3.5,2002,6\n4.5,2002,9\n")
+    assert "may hold ids" in run("impute in.csv", 2)
 
 
 def test_workbooks_tabs_and_arrays_become_csv():

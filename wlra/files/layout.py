@@ -25,6 +25,8 @@ class Layout:
     encoding: str | None = None
     sheet: str | None = None
     repeats: str | None = None
+    ids_may_predict: bool = False
+    """No option. To `impute`, a column of ids or years does no harm, unless it has a cell to fill."""
 
 
 class Beside(NamedTuple):

@@ -105,6 +105,8 @@ def _question_ids(grid: Grid, values: list[int], layout: Layout, named: bool) ->
         name = grid.name(column)
         if column == 0 and layout.row_names is False:
             continue
+        if layout.ids_may_predict and not np.isnan(grid.values[:, column]).any():
+            continue
         if (
             suspect
             or suspicion.names_a_coordinate(name)
