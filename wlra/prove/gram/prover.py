@@ -14,6 +14,7 @@ from wlra.prove.task import Task
 
 # Up to the first of these dimensions a cover has dozens of vertices, and at the second, thousands.
 _QUICK_DIMENSION, _LARGEST_DIMENSION = 2, 6
+_FEW_SUBSPACE_DIMENSIONS = 10
 
 
 def _most_terms(rank: int) -> int:
@@ -64,11 +65,14 @@ class GramProver(Prover):
             )
         if found.terms == 1:
             return Assessment(False, "the weights have rank one, where the spectral bound is exact")
+        size, is_tight = dimension(found.terms, k), found.is_exact and k == 1
+        if not alone and k * (m - k) <= (size if is_tight else _FEW_SUBSPACE_DIMENSIONS):
+            return Assessment(False, "the table is thin enough for the subspace search to do better")
         reason = (
             f"the squared weights {'have' if found.is_exact else 'are near'} rank {found.terms}, so the Gram matrices "
-            f"to search have only {dimension(found.terms, k)} dimensions"
+            f"to search have only {size} dimension{'s' * (size > 1)}"
         )
-        return Assessment(True, reason, exhaustive=found.is_exact and k == 1)
+        return Assessment(True, reason, exhaustive=is_tight)
 
     def glances(self, task: Task, walk: Walk) -> Iterator[None]:
         if _is_quick(task) and (search := _begin(task)):

@@ -68,9 +68,12 @@ class GramSearch(Search):
         return self._cover
 
     def _submit(self, cover: Cover) -> None:
-        """An open cover is worth its check only if it narrows the gap by a good part."""
-        task = self._task
+        """An open cover is worth its check only if it narrows the gap by a good part, and may get no further."""
+        task, seconds = self._task, self._check_seconds(cover)
         gap = task.fit.cost - task.bound
-        if task.fit.cost - cover.estimate < (gap if cover.is_complete else 0.7 * gap) and not task.clock.interrupted:
-            task.clock.spend(self._check_seconds(cover))
+        if not cover.is_complete:
+            will_go_on = task.bound > 0 and not self.is_hopeless and task.clock.remaining > self._seconds + 2 * seconds
+            gap *= 0.0 if will_go_on else 0.7
+        if task.fit.cost - cover.estimate < gap and not task.clock.interrupted:
+            task.clock.spend(seconds)
             task.submit(cover.proof(), "gram")
