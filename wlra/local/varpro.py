@@ -23,6 +23,8 @@ MAX_PRODUCTS = 150
 STIFF_SPREAD = 1e5
 MAX_JACOBIAN_WORK = 5e8
 ROUNDING = 2.0**-52
+# How far to move an orthonormal U along a direction of negative curvature.
+_LEAP = 0.5
 
 Stepper = Callable[[float], Floats | None]
 """The step for a damping, or None if the damped model has no minimum."""
@@ -170,7 +172,10 @@ class _Models:
         def across(step: Floats) -> Floats:
             return step - U @ (U.T @ step)
 
+        may_leap = newton and not table.is_sparse
+
         def stepper(damping: float) -> Floats | None:
+            nonlocal may_leap
             inverses = np.linalg.inv(blocks + damping * np.eye(k))
             step, left, direction = np.zeros((m, k)), across(point.downhill), np.zeros((m, k))
             previous, goal = 1.0, None
@@ -185,7 +190,11 @@ class _Models:
                 product = across(hessian_times(table, point, newton, direction)) + damping * direction
                 curvature = float(np.vdot(direction, product))
                 if not curvature > 0:
-                    return None
+                    # Gauss-Newton steps creep away from a saddle, so follow the way down that has been found.
+                    if not (may_leap and np.isfinite(curvature)):
+                        return None
+                    may_leap = False
+                    return np.asarray(step + _LEAP * direction / np.linalg.norm(direction))
                 step += size / curvature * direction
                 left -= size / curvature * product
             self.dense = self.can_be_dense
