@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 import pytest
 from oracles import brute_force, noisy
+from scipy.linalg import polar
 from scipy.optimize import nnls
 
 import wlra
@@ -183,6 +184,27 @@ def test_the_cells_hold_the_gram_matrices_of_every_basis(k):
         U = np.linalg.qr(rng.standard_normal((len(P), k)) ** 5)[0]
         point = np.einsum("ic,ia,ib->cab", P, U, U).ravel()
         assert min(nnls(vertices, point)[1] for vertices in cells) < 1e-9
+
+
+@pytest.mark.parametrize("k", [2, 3])
+def test_a_basis_that_faces_the_anchor_keeps_within_its_forms(k):
+    rng, (lean, twist) = np.random.default_rng(k), gram.anchor_forms(k)
+    anchor, values = np.linalg.qr(rng.standard_normal((5, k)))[0], []
+    for distance in np.geomspace(1e-3, 10, 200):
+        U = np.linalg.qr(anchor + distance * rng.standard_normal((5, k)))[0]
+        T = polar(U.T @ anchor)[1].ravel()
+        values.append(T @ lean @ T)
+        assert abs(T @ twist @ T) < 1e-12
+    assert k * (k - 1) - 1e-3 < max(values) <= k * (k - 1)
+
+
+@pytest.mark.parametrize("judge", [by_checker, by_referee])
+def test_a_cell_may_be_empty(judge):
+    instance, step = proved(1)
+    missing_its_cell = with_entry(0 * step.normals[:1], (0, 0, 0, 0), lambda _: 1.0)
+    cuts, normals = np.vstack([step.cuts, [0, 1]]), np.vstack([step.normals, missing_its_cell])
+    longer = replace(step, cuts=cuts, normals=normals, squares=(*step.squares, np.zeros((0, 0))))
+    assert judge(instance, longer) == step.bound
 
 
 def with_entry(array, at, change):

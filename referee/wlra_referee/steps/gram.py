@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import product
+from operator import mul
 from typing import Any
 
 from flint import arb, arb_mat, fmpq
@@ -123,7 +124,7 @@ def _box(terms: int, k: int) -> Polytope:
 
 
 def _halves(cell: Polytope, normal: list[fmpq], facet: int) -> tuple[Polytope, Polytope]:
-    heights = {facets: sum(x * y for x, y in zip(normal, point, strict=True)) for facets, point in cell.items()}
+    heights = {facets: sum(map(mul, normal, point), fmpq(0)) for facets, point in cell.items()}
     require(all(height != 0 for height in heights.values()), "it meets a vertex")
     above = {facets: point for facets, point in cell.items() if heights[facets] > 0}
     below = {facets: point for facets, point in cell.items() if heights[facets] < 0}

@@ -81,7 +81,7 @@ class VertexProgram:
                 return None
             hoped = self._modelled(directions, freedom, tolerance / 10)
             price = self._repaired(hoped)
-            hoped_gap = ceiling - hoped.slope @ point
+            hoped_gap = ceiling - float(hoped.slope @ point)
             if ceiling - price.slope @ point > max(0.7 * hoped_gap, tolerance / 2):
                 return price
             prices.append(price)
