@@ -25,9 +25,7 @@ def descend(
             pair = newton.minimise(frame, pair, clock, tolerance, watch)
         else:
             pair = sweeps.minimise(frame, pair, clock, tolerance=max(tolerance, 1e-13), watch=watch)
-        U, V, *offsets = frame.parts(pair)
-        spare = [(0, 0), (0, rank - U.shape[1])]
-        return frame.fit(frame.pair(np.pad(U, spare), np.pad(V, spare), *offsets))
+        return frame.fit(pair)
 
 
 def offsets_alone(frame: Frame, clock: Clock) -> Pair:

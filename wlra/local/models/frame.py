@@ -153,7 +153,8 @@ class Frame:
             of_U, of_V = np.linalg.qr(U, mode="r"), np.linalg.qr(V, mode="r")
             inner, singular, outer = np.linalg.svd(of_U @ of_V.T, full_matrices=False)
             scale = np.where(singular > 1e-15 * singular[0], 1 / np.sqrt(singular + 1e-300), 0.0)
-            U, V = U @ (of_V.T @ outer.T * scale), V @ (of_U.T @ inner * scale)
+            kept = np.eye(len(scale), U.shape[1]) * scale[:, None]  # Components past the short side stay, as zeros.
+            U, V = U @ (of_V.T @ outer.T @ kept), V @ (of_U.T @ inner @ kept)
         return self.pair(U, V, rows, columns)
 
     def entered(self, fit: ModelFit) -> Pair:

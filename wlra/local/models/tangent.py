@@ -5,13 +5,20 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from wlra.local.elimination import fitted_entries
 from wlra.local.models.frame import Frame, Pair
-from wlra.local.models.newton import grams, inverses
+from wlra.local.models.newton import grams
 from wlra.model.arrays import Floats
 from wlra.runtime.clock import Clock
 
 
 class _Stopped(Exception):
     """Carries the iterate out of scipy's loop."""
+
+
+def _pseudoinverses(matrices: Floats) -> Floats:
+    """A line with few cells has a singular matrix, whose slightest error would make the iteration diverge."""
+    scale = 1 / np.sqrt(np.einsum("jaa->ja", matrices) + 1e-200)
+    outer = scale[:, :, None] * scale[:, None, :]
+    return np.linalg.pinv(matrices * outer, 1e-6, hermitian=True) * outer if matrices.size else matrices
 
 
 class Tangent:
@@ -24,7 +31,7 @@ class Tangent:
         self.Q = np.ascontiguousarray(pair.right[:, of_left.free])
         table = frame.matrix(shares)
         self._row_grams = grams(table, self.Q)
-        self.by_row, self.by_column = inverses(self._row_grams), inverses(grams(table.T, self.P))
+        self.by_row, self.by_column = _pseudoinverses(self._row_grams), _pseudoinverses(grams(table.T, self.P))
         self._guess = np.zeros(frame.shape[0] * self.Q.shape[1])
 
     def _spread(self, left: Floats, right: Floats) -> Floats:
