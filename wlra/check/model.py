@@ -105,7 +105,9 @@ def _imbalance(cells: Cells, tilt: Floats) -> float:
     total = Ball.of(0.0)
     for (lines, count), has_offsets in zip(sides, fitted, strict=True):
         if has_offsets:
-            error = Ball.of(np.bincount(lines, np.abs(tilt), count)) * (2 * ULP * np.bincount(lines, minlength=count))
+            error = Ball.of(np.bincount(lines, np.abs(tilt), count).astype(float)) * (
+                2 * ULP * np.bincount(lines, minlength=count)
+            )
             total = total + (error + np.abs(np.bincount(lines, tilt, count))).sum()
     return float((total * Ball.of(float(sum(cells.shape))).sqrt()).upper()) if any(fitted) else 0.0
 

@@ -81,6 +81,6 @@ def export_relay(problem: Problem, step: Relay, checker: Checker) -> dict[str, A
         bounder = table.ledger.bounder
         ratios = bounder.forms.used if isinstance(bounder, AlignedBounder) else None
         own_fields = vars(own) | {"proof": None, "rough": None, "values": table.reduction.values}
-        bounding = {"row_scale": step.tree.row_scale, "ratios": ratios, "charges": []}
+        bounding: dict[str, Any] = {"row_scale": step.tree.row_scale, "ratios": ratios, "charges": []}
         exported.append(own_fields | {"scaled": table.root.exported(table.plain), "tree": bounding})
     return {"kind": "relay", "weights": problem.weights, "tables": exported, "moves": moves}

@@ -19,7 +19,9 @@ class Multistart(Generic[Found]):
     """An iterator over the fits, which keeps the best. Until `count` have been found, the rest are owed."""
 
     def __init__(self, fits: Iterator[Found], count: int, clock: Clock, on_fit: Callable[[Found], None]) -> None:
-        self._fits, self._count, self._clock, self._on_fit = fits, count, clock, on_fit
+        self._fits: Iterator[Found] = fits
+        self._on_fit: Callable[[Found], None] = on_fit
+        self._count, self._clock = count, clock
         self.best: Found | None = None
         self._found, self._seconds = 0, 0.0
         # Fits found ahead are still handed out in order, so that a finished run does not depend on its timing.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,15 @@ from wlra.runtime.clock import Clock
 
 # Doubles cannot prove a gap much smaller.
 FINEST_EPS = 1e-9
+
+
+class Proved(NamedTuple):
+    proof: RootProof
+    bound: float
+    prover: str
+
+
+NOTHING = Proved(Parts(), 0.0, "")
 
 
 @dataclass

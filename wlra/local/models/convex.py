@@ -63,7 +63,8 @@ def rounds(frame: Frame, start: Pair | None, seed: int, clock: Clock, *, rough: 
 
     `rough` leaves out Newton's method, which costs more than a few digits are worth.
     """
-    rng, directions = np.random.default_rng(seed), np.zeros((frame.shape[0], 0))
+    rng = np.random.default_rng(seed)
+    directions: Floats = np.zeros((frame.shape[0], 0))
     pair, idle, least_gap = frame.priced(start or offsets_alone(frame, clock)), 0, np.inf
     while True:
         slopes = without_offsets(frame, np.square(frame.weights) * frame.residual(pair), clock)

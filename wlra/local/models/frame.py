@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from wlra.local.elimination import fitted_entries
+from wlra.local.varpro import triangular
 from wlra.model.arrays import Floats, Indices, Mask
 from wlra.model.problem import Problem
 
@@ -117,7 +118,7 @@ class Frame:
 
     def pair(self, U: Floats, V: Floats, row_offsets: Floats, column_offsets: Floats) -> Pair:
         """V is n x k here."""
-        extras = [(row_offsets, np.ones(len(V)))] * self.objective.has_row_offsets
+        extras: list[tuple[Floats, Floats]] = [(row_offsets, np.ones(len(V)))] * self.objective.has_row_offsets
         extras += [(np.ones(len(U)), column_offsets)] * self.objective.has_column_offsets
         left, right = (np.column_stack([side, *(extra[at] for extra in extras)]) for at, side in enumerate((U, V)))
         return Pair(np.ascontiguousarray(left), np.ascontiguousarray(right))
@@ -150,7 +151,7 @@ class Frame:
             columns, U = columns + V @ U.mean(0), U - U.mean(0)
         if U.shape[1] and np.isfinite(U).all() and np.isfinite(V).all():
             # Only column operations, so that a tiny row keeps its relative accuracy.
-            of_U, of_V = np.linalg.qr(U, mode="r"), np.linalg.qr(V, mode="r")
+            of_U, of_V = triangular(U), triangular(V)
             inner, singular, outer = np.linalg.svd(of_U @ of_V.T, full_matrices=False)
             scale = np.where(singular > 1e-15 * singular[0], 1 / np.sqrt(singular + 1e-300), 0.0)
             kept = np.eye(len(scale), U.shape[1]) * scale[:, None]  # Components past the short side stay, as zeros.

@@ -79,7 +79,7 @@ class _Dense:
         slopes = self._squares * (self._A - right @ left.T)
         downhill = slopes.T @ right - roles.penalty * left
         own = (grams(self._squares.T, right) + np.diag(roles.penalty))[:, free[:, None], free]
-        H = np.zeros((m, len(free), m, len(free)))
+        H: Floats = np.zeros((m, len(free), m, len(free)))
         H[np.arange(m), :, np.arange(m)] = own
         H = H.reshape(m * len(free), -1)
         height = max(1, 400_000 // (size * len(H)))

@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,17 +13,11 @@ from wlra.local.models.frame import Frame, ModelFit, Pair
 from wlra.local.multistart import Multistart
 from wlra.model.factors import Factors
 from wlra.model.problem import Problem
-from wlra.model.proof import Model, Parts, RootProof
-from wlra.prove.task import FINEST_EPS, Effort, Task
+from wlra.model.proof import Model, RootProof
+from wlra.prove.task import FINEST_EPS, NOTHING, Effort, Proved, Task
 from wlra.runtime.clock import Clock
 
 CONVEX = "convex"
-
-
-class Proved(NamedTuple):
-    proof: RootProof
-    bound: float
-    prover: str
 
 
 class ModelTask:
@@ -32,7 +25,7 @@ class ModelTask:
         self.problem, self.eps, self.clock, self.effort = problem, max(eps, FINEST_EPS), clock, effort
         self.frame, (m, n) = Frame(problem), problem.shape
         self.fit = ModelFit(np.zeros((m, 1)), np.zeros((1, n)), np.zeros(m), np.zeros(n), math.inf)
-        self.proved = Proved(Parts(), 0.0, "")
+        self.proved = NOTHING
         self.on_bound: Callable[[float], None] = lambda bound: None
         self.on_cost: Callable[[float], None] = lambda cost: None
         self.starts: Multistart[ModelFit] | None = None

@@ -29,7 +29,8 @@ class Tilts:
 
     def __init__(self, frame: Frame, pair: Pair, margin: float, clock: Clock) -> None:
         self._frame, self.pair, self._margin, self._clock = frame, pair, margin, clock
-        self._slopes, self._pushes = np.square(frame.weights) * frame.residual(pair), np.zeros(len(frame.weights))
+        self._slopes: Floats = np.square(frame.weights) * frame.residual(pair)
+        self._pushes: Floats = np.zeros(len(frame.weights))
         if frame.objective.nonnegative and (frame.ridge or not frame.extras):
             self._pushes = _sign_multipliers(frame, pair, self._slopes, clock)
         self._aim = self._latest = self._slopes + self._pushes
@@ -58,7 +59,7 @@ class Tilts:
     def against(self, rival: Pair) -> Tilt | None:
         """One that loses little on the rival's subspace, whatever it does elsewhere."""
         frame, (U, V, rows, columns) = self._frame, self._frame.parts(rival)
-        pushes = np.zeros(len(frame.weights))
+        pushes: Floats = np.zeros(len(frame.weights))
         if frame.objective.nonnegative and (frame.ridge or not frame.extras):
             pushes = _pushes_on_subspace(frame, U, rows[frame.rows] + columns[frame.columns])
         if not frame.ridge:

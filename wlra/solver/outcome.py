@@ -1,0 +1,136 @@
+"""From the last factors and the last proof to a record. Only here is a status decided."""
+
+import math
+from fractions import Fraction
+from functools import partial
+from typing import NamedTuple
+
+from wlra.analysis.closing import closed
+from wlra.analysis.findings import FreshFindings
+from wlra.check.fit import Price, price_fit
+from wlra.local import descent
+from wlra.local.models import descent as model_descent
+from wlra.local.models.frame import Frame, ModelFit
+from wlra.model.certificate import Certificate
+from wlra.model.factors import Factors
+from wlra.model.methods import LOCAL_SEARCHES
+from wlra.model.record import Record, Status
+from wlra.prove.task import Proved
+from wlra.runtime.backstop import attempt
+from wlra.solver.run import Run
+
+_NO_TIME_FOR_BASIS = "U and V are not in the usual orthogonal basis, since there was no time left to find it."
+
+
+class Priced(NamedTuple):
+    fit: Factors
+    price: Price
+    remarks: list[str]
+
+
+def tidied(run: Run, fit: Factors) -> Priced:
+    """In the canonical basis, if there is time."""
+    seconds, clock = run.closing_seconds, run.clock
+    # An abandoned step may still hold the compiler.
+    is_urgent = clock.interrupted and (seconds > 1.5 or clock.compile_seconds > 0)
+    if is_urgent or seconds > max(run.whole.seconds * 1.1 + 1 - run.whole.elapsed, 1.5):
+        price, remarks = price_fit(run.problem, fit), [_NO_TIME_FOR_BASIS]
+    else:
+        fit, price, remarks = closed(run.problem, fit, run.settings.eps, partial(price_fit, run.problem))
+    return Priced(fit, price._replace(exact_fit=price.exact_fit and _is_at_bottom(run, fit, price.cost)), remarks)
+
+
+def _is_at_bottom(run: Run, fit: Factors, cost: float) -> bool:
+    """Ten right digits in every cell can still cost much under huge weights, and a descent may gain it."""
+    problem, clock = run.problem, run.clock
+
+    def lowest() -> float:
+        if problem.objective.is_plain:
+            return descent.descend(problem, fit.U, clock).cost
+        frame = Frame(problem)
+        return model_descent.descend(frame, frame.entered(ModelFit(*fit, cost)), clock).cost
+
+    if not descent.is_real_gain(problem, cost, 0.0):
+        return True
+    after = None if clock.expired else attempt(clock, lowest)
+    return after is not None and not (clock.expired or descent.is_real_gain(problem, cost, after))
+
+
+def record_of(run: Run, priced: Priced, proved: Proved) -> Record:
+    problem, settings, objective, (fit, price, remarks) = run.problem, run.settings, run.problem.objective, priced
+    # The claim stays a little under the grant, since another machine's check rounds differently.
+    bound = proved.bound * (1 - max(min(settings.eps / 100, 1e-6), 1e-11, min(price.rounding, 1)))
+    status = _status(run, price, bound)
+    notes = [*run.notes, *run.effort.notes, *remarks]
+    if not bound and status is not Status.EXACT_FIT:
+        notes.append(f"There is no bound above 0: {_why_no_bound(run, status)}.")
+    method, reason = _method(run, status, proved.prover)
+    certificate = Certificate(
+        problem.digest,
+        problem.rank,
+        bound,
+        price.cost,
+        fit.U,
+        fit.V,
+        proved.proof,
+        objective=objective,
+        row_offsets=fit.row_offsets if objective.has_row_offsets else None,
+        column_offsets=fit.column_offsets if objective.has_column_offsets else None,
+        row_weights=problem.row_weights,
+    )
+    return Record(
+        U=fit.U.copy(),
+        V=fit.V.copy(),
+        cost=price.cost,
+        lower_bound=bound,
+        status=status,
+        method=method,
+        reason=reason,
+        certificate=certificate.sealed(),
+        convention=problem.convention,
+        findings=FreshFindings(problem, fit),
+        eps=settings.eps,
+        seed=int(settings.seed),
+        seconds=run.whole.elapsed,
+        compile_seconds=run.whole.compile_seconds,
+        nodes=run.effort.nodes,
+        details=run.details | ({"tried": list(run.effort.tried)} if settings.method == "auto" else {}),
+        notes=tuple(dict.fromkeys(notes)),
+        row_labels=problem.row_labels,
+        column_labels=problem.column_labels,
+    )
+
+
+def _status(run: Run, price: Price, bound: float) -> Status:
+    if price.exact_fit:
+        return Status.EXACT_FIT
+    if math.isfinite(price.at_most) and Fraction(price.at_most) <= Fraction(bound) * (1 + Fraction(run.settings.eps)):
+        return Status.OPTIMAL
+    if run.clock.interrupted:
+        return Status.INTERRUPTED
+    return Status.TIME_LIMIT if run.clock.cut_short else Status.UNPROVED
+
+
+def _method(run: Run, status: Status, prover: str) -> tuple[str, str]:
+    """The one to report, and why."""
+    if run.settings.method != "auto":
+        return run.settings.method, "it was asked for"
+    if status is Status.EXACT_FIT:
+        return "varpro", "local search fits the data exactly, so there is nothing to prove"
+    return (
+        (prover, run.effort.tried.get(prover, "it gave the best bound"))
+        if prover
+        else ("varpro", "no prover gave a bound")
+    )
+
+
+def _why_no_bound(run: Run, status: Status) -> str:
+    if run.settings.method in LOCAL_SEARCHES:
+        return "local search proves nothing; the method auto does"
+    if run.effort.obstacles:
+        return "; ".join(dict.fromkeys(run.effort.obstacles))
+    if status is not Status.UNPROVED:
+        return "the search was stopped before it had one"
+    if not run.effort.tried:
+        return "the cells are few enough, or the cost small enough, for an exact fit to be a limit of fits"
+    return f"the bounds of {', '.join(run.effort.tried)} are too weak for this table"

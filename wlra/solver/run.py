@@ -1,0 +1,61 @@
+"""What the stages of one solve share: the question, the clocks, and the progress shown."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from wlra.check.checker import Checker
+from wlra.check.fit import pricing_seconds
+from wlra.local.multistart import Multistart
+from wlra.model.certificate import Certificate
+from wlra.model.factors import Factors
+from wlra.model.problem import Problem
+from wlra.model.record import Progress
+from wlra.model.settings import Settings
+from wlra.prove.task import Effort
+from wlra.runtime.clock import Clock
+
+OnProgress = Callable[[Progress], None] | None
+
+
+class Run:
+    def __init__(
+        self,
+        problem: Problem,
+        settings: Settings,
+        whole: Clock,
+        checker: Checker,
+        on_progress: OnProgress,
+        resume: Certificate | None,
+        start: Factors | None,
+    ) -> None:
+        self.problem, self.settings, self.whole, self.resume, self.start = problem, settings, whole, resume, start
+        self.closing_seconds = 2 * pricing_seconds(problem) + 1.5e-9 * sum(problem.shape) * problem.rank**2
+        if problem.rank_is_free:  # Its fit has far fewer components than `rank` allows.
+            self.closing_seconds = min(self.closing_seconds, 2e-6 * len(problem.values))
+        kept = self.closing_seconds
+        kept = kept if kept < whole.remaining / 2 else min(kept, pricing_seconds(problem))
+        self.clock = whole.limited(max(whole.remaining - kept, whole.remaining / 4))
+        """Ends early enough for the last fit to be tidied and priced."""
+        resumed = [resume.proof] if resume else []
+        self.effort = Effort(checker, settings.seed, self._on_step, resumed=resumed, polish=settings.polish)
+        self.starts: Callable[[], Multistart[Any] | None] = lambda: None
+        """The starts of the local search, which catch up whenever a proof has taken long."""
+        self.details: dict[str, Any] = {}
+        self.notes: list[str] = []
+        self._on_progress, self._bound, self._cost = on_progress, 0.0, math.inf
+
+    def _on_step(self, stage: str) -> None:
+        self.report(stage)
+        if starts := self.starts():
+            starts.catch_up_if_due()
+
+    def report(self, stage: str) -> None:
+        if self._on_progress:
+            self._on_progress(Progress(stage, self.whole.elapsed, self.effort.nodes, self._bound, self._cost))
+
+    def show_bound(self, bound: float) -> None:
+        self._bound = max(self._bound, bound)
+
+    def show_cost(self, cost: float) -> None:
+        self._cost = min(self._cost, cost)
