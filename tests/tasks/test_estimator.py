@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import xarray
 from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
@@ -109,3 +110,19 @@ def test_a_pipeline_predicts_with_the_weights_of_its_fit(data):
 def test_without_scikit_learn_the_error_says_how_to_install_it():
     code = "import sys; sys.modules['sklearn'] = None; import wlra.tasks.estimator"
     assert "pip install" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+
+
+def test_masks_labels_and_unweighted_infinities_outlast_the_checks(data):
+    X, sigma = (table[:10] for table in data)
+    pca, missing = WeightedPCA(1, center=False), np.isnan(X)
+    scores = pca.fit_transform(X, sigma=sigma)
+    labelled = xarray.DataArray(X, coords={"row": list("abcdefghij"), "column": list("wxyz")})
+    for table, given in [
+        (list(np.ma.array(np.where(missing, 1e3, X), mask=missing)), {"sigma": sigma}),
+        (np.where(missing, -np.inf, X), {"weights": ~missing / sigma}),
+        (labelled, {"sigma": labelled.copy(data=sigma)[::-1, ::-1]}),
+    ]:
+        assert_allclose(pca.fit_transform(table, **given), scores, rtol=1e-5)
+    assert_allclose(pca.transform(labelled[:, ::-1]), pca.transform(labelled))
+    with pytest.raises(ValueError, match="finite"):
+        pca.fit(np.where(missing, np.inf, X))

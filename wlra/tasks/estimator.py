@@ -41,11 +41,12 @@ class _Estimator(BaseEstimator):
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     def _validated(self, X: Any, reset: bool) -> Any:
-        """Apply scikit-learn's checks, but keep a frame's labels and an array's mask, which they would drop."""
-        if np.ma.isMaskedArray(X):
-            X = np.ma.where(np.ma.getmaskarray(X), np.nan, X.data).data
-        checked = validate_data(self, X, reset=reset, ensure_all_finite="allow-nan", dtype=np.float64)
-        return type(X)(checked, index=X.index, columns=X.columns) if hasattr(X, "iloc") else checked
+        """Apply scikit-learn's checks, but keep labels and masks, which they would drop. Infinity may have weight 0."""
+        checked = validate_data(self, X, reset=reset, ensure_all_finite=False, dtype=np.float64)
+        if hasattr(X, "iloc"):
+            return type(X)(checked, index=X.index, columns=X.columns)
+        says_more = isinstance(X, list | tuple) or any(hasattr(X, name) for name in ("mask", "dims", "columns"))
+        return X if says_more else checked
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -92,7 +93,7 @@ class WeightedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator)
         self, X: Any, y: Any = None, *, weights: Any = None, sigma: Any = None, inverse_variance: Any = None
     ) -> "WeightedPCA":
         X = self._validated(X, reset=True)
-        m, n = X.shape
+        m, n = len(X), self.n_features_in_
         if isinstance(self.n_components, Integral) and self.n_components > min(m, n):
             raise InputError(f"n_components={self.n_components} must not exceed n_samples={m} or n_features={n}")
         result = solve(
@@ -125,8 +126,8 @@ class WeightedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator)
         """
         check_is_fitted(self)
         X = self._validated(X, reset=False)
-        # scikit-learn has checked the names, and goes by position where they are not text.
-        result = replace(self.result_, column_labels=None)
+        # scikit-learn has checked a frame's names, and goes by position where they are not text.
+        result = replace(self.result_, column_labels=None) if hasattr(X, "columns") else self.result_
         return result.transform(X, weights, sigma=sigma, inverse_variance=inverse_variance)
 
     def fit_transform(
