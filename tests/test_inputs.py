@@ -141,6 +141,7 @@ def test_a_series_that_fits_both_sides_or_neither_is_refused():
 
 def test_an_infinite_value_of_weight_zero_is_missing():
     assert as_problem([[1, 2], [2, -np.inf]], rank=1, weights=[[1, 1], [1, 0]]).values.tolist() == [1, 2, 2]
+    assert as_problem([[1, 2], [2, -np.inf]], rank=1, sigma=[[1, 1], [1, np.inf]]).values.tolist() == [1, 2, 2]
 
 
 def test_masks_survive_in_lists():

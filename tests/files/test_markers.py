@@ -62,3 +62,16 @@ def test_a_marker_is_named_before_its_impossible_error_bar(tmp_path):
     path = saved(np.where(READINGS > 28, -99.99, READINGS), tmp_path, "wide")
     with pytest.raises(InputError, match=r"--missing=-99\.99"):
         read_instance(path, rank=1, sigma=path)
+
+
+@pytest.mark.parametrize("convention", ["weights", "sigma", "inverse_variance"])
+def test_nines_among_the_weights_are_questioned_but_a_heavy_weight_is_not(tmp_path, convention):
+    values, given = saved(READINGS, tmp_path, "wide"), READINGS / 10
+    given[2, 1] = 1e6
+    files = {convention: saved(given, tmp_path, "float64")}
+    assert read_instance(values, rank=1, **files).problem.given.max() == 1e6
+    given[2, 1] = 9999
+    saved(given, tmp_path, "float64")
+    with pytest.raises(InputError, match=r"t\.npy: .* row 3, column 'b' is 9999.*--missing=NA"):
+        read_instance(values, rank=1, **files)
+    assert read_instance(values, rank=1, layout=Layout(missing=("NA",)), **files).problem.given.max() == 9999

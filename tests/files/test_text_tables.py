@@ -112,7 +112,8 @@ def test_a_bare_matrix_is_all_data(read, rows):
         ("a;b\n1,234;5\n2;6\n", "--decimal", {"decimal": "comma"}, [[1.234, 5], [2, 6]]),
         ("a;b\n1,234;5\n2;6\n", "--decimal", {"decimal": "point"}, [[1234, 5], [2, 6]]),
         ("a;b\n1.234;5\n2;6\n", "--decimal", {"decimal": "comma"}, [[1234, 5], [2, 6]]),
-        ("a,b\nmg,kg\n7,2\n1,3\n", "--skip-lines 2", {"skip_lines": "2"}, [[7, 2], [1, 3]]),
+        ("a,b\nlost,lost\n7,2\n1,3\n", "--skip-lines 2", {"skip_lines": "2"}, [[7, 2], [1, 3]]),
+        ("agent,b\n007,200\n112,3\n010,40\n", "--row-names", {"row_names": True}, [[200], [3], [40]]),
         ("a,b\n7,2\n1,3\nThe end\n", "--skip-lines 4", {"skip_lines": "4"}, [[7, 2], [1, 3]]),
         (",a\np,7\nq,1\nTotal,8\n", "--skip-lines 4", {"skip_lines": "4"}, [[7], [1]]),
         ("7,2\n,\n1,3\n", "--empty-rows", {"empty_rows": "keep"}, [[7, 2], [NAN, NAN], [1, 3]]),
@@ -251,6 +252,24 @@ def test_rows_of_text_keep_their_line_numbers(tmp_path):
     path = tmp_path / "edges.tsv"
     path.write_text("# a graph\nfrom\tto\n\nAnn Lee\tE1\n#7\tE2\n")
     assert read_lines(path, Layout()).rows == [(2, ["from", "to"]), (4, ["Ann Lee", "E1"]), (5, ["#7", "E2"])]
+
+
+@pytest.mark.parametrize(
+    "units", ["mg,kg", "mg/L,%", "\xb5g/m3,m s-1", "ppb,", "\xb0C,stems", "years,USD", "m\xb2,1/cm"]
+)
+@pytest.mark.parametrize("names", [["", "", "", ""], ["site,", "name,", "p,", "q,"], ["site,", "-,", "p,", "q,"]])
+def test_bare_units_over_numbers_are_skipped_and_named(read, names, units):
+    table = read("".join(f"{name}{line}\n" for name, line in zip(names, ["a,b", units, "7,2", "1,3"], strict=True)))
+    assert table.dense().tolist() == [[7, 2], [1, 3]] and "skipped the units on line 2" in table.notes
+
+
+def test_a_first_row_with_a_word_like_a_unit_and_no_values_is_kept(read):
+    assert read("name,sex,a,b\np,m,,\nq,f,7,2\nr,m,1,3\n").shape == (3, 2)
+
+
+def test_long_form_chosen_by_its_columns_is_pointed_to(read):
+    with pytest.raises(InputError, match="give --long"):
+        read("gen,env,y\np,x,1\np,x,2\nq,z,3\n", columns="gen,env,y")
 
 
 @pytest.mark.parametrize("units", [",mg,kg,m", "units,-,-,%", "(name),(mg/l),[1/s],-", ",mg,,", ",-,-,-", "-,-,-,-"])

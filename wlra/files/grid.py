@@ -68,6 +68,8 @@ class Grid:
                 advice = "correct the column, or leave it out with --ignore-columns"
             elif len(columns) > 1 and np.isnan(self.values[row, columns]).all():
                 advice = f"if that line holds no data, give --skip-lines {line}"
-            if column == 0 and not layout.long:
+            if not layout.long and len(columns) in (3, 4) and text[:, :2].all():
+                advice = "if the lines are row, column, value, give --long; or else leave the column out"
+            elif column == 0 and not layout.long:
                 advice += "; if the column holds names, give --row-names"
             raise InputError(f"{self.cell(row, column)}, which is not a number; {advice}")

@@ -43,7 +43,7 @@ def read_grid(lines: Lines, spelling: Spelling, layout: Layout, like: Contents |
     if not has_header:
         _check_width(first, width)
         rest.insert(0, first)
-    if header and len(rest) > 1 and _holds_units(rest[0], rest[1:], spelling):
+    if header and len(rest) > 1 and _holds_units(rest[0], rest[1:], spelling, bare=True):
         notes.append(f"skipped the units on line {rest.pop(0).line}")
     if not rest:
         raise InputError(f"there are no rows of data under the header on line {first.line}")
@@ -56,11 +56,20 @@ def read_grid(lines: Lines, spelling: Spelling, layout: Layout, like: Contents |
     )
 
 
-def _holds_units(row: Row, below: list[Row], spelling: Spelling) -> bool:
-    """A row with no number that is called 'units', is in brackets or dashes, or lacks the name that the next has."""
+def _holds_units(row: Row, below: list[Row], spelling: Spelling, bare: bool = False) -> bool:
+    """A row with no number that is called 'units', is in brackets or dashes, or lacks the name that the next has.
+
+    Under a known header, `bare` units such as mg and kg will do, where they stand over numbers.
+    """
     first, filled = row.cells[0], [cell for cell in row.cells[1:] if cell]
     if any(re.match(r"\W*\d(?!/)", cell) or suspicion.is_censored(cell) for cell in filled):
         return False
+    if bare and not re.match(r"\W*\d(?!/)", first):
+        wordy = (at for at, cell in enumerate(row.cells) if spelling.number(cell) is None)
+        columns = ((row.cells[at], [other.cells[at] for other in below[:20]]) for at in wordy)
+        words = [word for word, cells in columns if None not in map(spelling.number, cells) and any(cells)]
+        if words and 3 * sum(map(suspicion.names_a_unit, words)) >= len(words):
+            return True
     nameless = not first and spelling.number(below[0].cells[0]) is None
     if set(row.cells) - {""} == {"-"} and not nameless:  # Unless the dash marks missing cells elsewhere.
         return not any("-" in other.cells for other in below)

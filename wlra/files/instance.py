@@ -7,7 +7,7 @@ import numpy as np
 
 from wlra.errors import CellError, InputError
 from wlra.files.layout import Beside, Contents, Layout, Source
-from wlra.files.markers import question_markers
+from wlra.files.markers import question_markers, question_weights
 from wlra.files.spelling import plain_number
 from wlra.files.tables import read_contents
 from wlra.model.objective import Objective
@@ -86,6 +86,7 @@ def _problem(contents: Contents, layout: Layout) -> Problem:
         question_markers(contents, contents.table.observed(), layout)  # The likely cause of a sigma of -99.
         raise
     question_markers(contents, Entries(problem.rows, problem.columns, problem.values), layout)
+    question_weights(problem, layout)
     return problem
 
 

@@ -5,14 +5,16 @@ from itertools import chain
 
 import numpy as np
 
-from wlra.errors import InputError
+from wlra.errors import CellError, InputError
 from wlra.files.layout import Contents, Layout
 from wlra.files.spelling import MISSING
 from wlra.model.arrays import Floats, Indices, Mask
+from wlra.model.problem import Problem
 from wlra.model.table import Entries
 
 _NINES = [float(f"{'9' * whole}.{'9' * part}") for whole in range(2, 11) for part in range(5)]
 _NINES += [single for single in np.array(_NINES, np.float32).tolist() if single % 1]
+_LONG_NINES = [nines for nines in _NINES if nines >= 999]
 _NINES += [2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31, 2**32 - 1]  # The nines of binary.
 _OTHER_CODES = [int(str(digit) * length) for digit in (6, 7, 8) for length in range(2, 7)]
 _OTHER_CODES += [10**length - less for length in range(2, 7) for less in (2, 3)]
@@ -21,7 +23,7 @@ _POWERS = [10**power for power in range(6, 15)]
 
 def question_markers(contents: Contents, fitted: Entries, layout: Layout) -> None:
     """Stop at such a number among the cells that are to be fitted."""
-    if MISSING & {marker.strip().lower() for marker in layout.missing} or len(fitted.values) < 4:
+    if _all_are_meant(layout) or len(fitted.values) < 4:
         return
     with np.errstate(all="ignore"):
         found = _suspects(fitted.columns, fitted.values)
@@ -41,6 +43,25 @@ def question_markers(contents: Contents, fitted: Entries, layout: Layout) -> Non
         f"{place} holds {spelled}, which often marks a missing value; "
         f"give --missing={spelled} if it does, or --missing=NA if it is a measurement"
     )
+
+
+def question_weights(problem: Problem, layout: Layout) -> None:
+    """Weights may well lie decades apart, so only a far run of nines stops the run."""
+    if _all_are_meant(layout) or not (nines := np.isin(problem.given, _LONG_NINES)).any():
+        return
+    with np.errstate(all="ignore"):
+        found = [at for cells in _suspects(problem.columns, problem.given) for at in np.flatnonzero(cells & nines)[:1]]
+    for at in found:
+        raise CellError(
+            f"{problem.convention} at {problem.cell_name(problem.rows[at], problem.columns[at])} is "
+            f"{problem.given[at]:.10g}, which often marks a missing value; "
+            "if it does, empty that cell in A, or else give --missing=NA",
+            problem.convention,
+        )
+
+
+def _all_are_meant(layout: Layout) -> bool:
+    return bool(MISSING & {marker.strip().lower() for marker in layout.missing})
 
 
 def _suspects(columns: Indices, values: Floats) -> Iterator[Mask]:

@@ -22,6 +22,11 @@ _WHOLE = re.compile(r"[+-]?\d+")
 _DATE = re.compile(r"\d{1,4}([./-])\d{1,2}\1\d{1,4}")
 _DRESSED_NUMBER = re.compile(r"[<>~\u2264\u2265$\u20ac\xa3(']{0,2}\s*[+\-\u2212]?[.,]?\d[\d.,' \xa0]*(.{0,12})")
 _UNIT = re.compile(r"|[%*)\u20ac$-]+|\xb1.*|\+/-.*|\(\d+\)|[dD][+-]\d+")
+_UNIT_NAME = re.compile(
+    r"[%\u2030\xb0$\u20ac\xa3]|(?<![^\W\d])(?:[pnu\xb5\u03bcmcdhkMG]?(?:[gmslLKWVJ]|mol|Pa|Hz|Jy|eV|Wh|bar|cal)"
+    r"|[pnu\xb5\u03bcm][MAS]|[CFht]|(?i:pp[mbt]v?|deg\w*|mph|psu|ntu|usd|eur|ha|ft|in|oz|mag|pct|percent|(?:lb|hr|yr"
+    r"|min|sec|hour|day|year|count|(?:kilo|milli)?gram|(?:kilo|centi|milli)?met(?:re|er))s?))(?![^\W\d\xb2\xb3])"
+)
 _WORDED_UNIT = re.compile(r"(?:[^\W\d]|\xb0)\D*\d?")
 
 
@@ -47,6 +52,15 @@ def ends_in_sums(values: Floats) -> bool:
 
 def names_error_bars(name: str) -> bool:
     return bool(_ERROR_NAME.fullmatch(name))
+
+
+def names_a_unit(cell: str) -> bool:
+    return len(cell) <= 20 and bool(_UNIT_NAME.search(cell))
+
+
+def is_zero_padded(cells: list[str]) -> bool:
+    """Such as 007 among whole numbers."""
+    return all(map(str.isdigit, cells)) and any(len(cell) > 1 and cell[0] == "0" for cell in cells)
 
 
 def is_dressed_number(cell: str) -> bool:

@@ -99,6 +99,8 @@ def _question_ids(grid: Grid, values: list[int], layout: Layout, named: bool) ->
     sample = grid.values[:SAMPLE_ROWS, values]
     counting = (sample == sample[0] + np.arange(len(sample))[:, None]).all(axis=0) & np.isin(sample[0], (0, 1))
     suspects = counting & (len(sample) >= 8 and 2 * counting.sum() <= len(values))
+    padded = np.array([suspicion.is_zero_padded(grid.spelled(column, SAMPLE_ROWS)) for column in values])
+    suspects |= padded & (2 * padded.sum() <= len(values))
     if layout.row_names is None and not (named and _has_fractions(grid, values[0])):
         suspects[0] |= suspicion.stands_apart(sample[:, 0], grid.spelled(values[0], SAMPLE_ROWS), sample[:, 1:].T)
     for column, suspect in zip(values, suspects, strict=True):

@@ -133,6 +133,8 @@ class Problem:
             order = np.argsort(rows.astype(np.int64) * shape[1] + columns, kind="stable")
             rows, columns, values, given = rows[order], columns[order], values[order], given[order]
         present = ~np.isnan(values)
+        if convention is Convention.SIGMA:
+            present &= ~(np.isinf(values) & (given == np.inf))  # The log of a count of 0, with its error bar.
 
         def holding(mask: Mask) -> "Problem":
             kept = slice(None) if mask.all() else mask
@@ -174,6 +176,10 @@ class Problem:
         largest, heaviest = (np.max(numbers, where=used, initial=0.0) for numbers in (size, weighted))
         if largest and min(heaviest, largest) < SMALLEST:
             raise InputError(f"every value of A, or of W * A, is below the limit of {SMALLEST:g}; change the units")
+
+    @property
+    def is_convex(self) -> bool:
+        return self.objective.ridge > 0 and not self.objective.nonnegative and self.rank >= min(self.shape)
 
     def posed(self, rank: int | None, objective: Objective) -> "Problem":
         """The same data under another model. None leaves the rank to the fit."""
