@@ -68,6 +68,16 @@ def test_inspect_counts_the_unknowns_that_system_writes(folder):
     assert seen["auto"] in run("inspect blocks.npz").stdout
 
 
+def test_inspect_counts_only_what_a_model_leaves_to_search(folder):
+    (folder / "t.csv").write_text("1,5,2,7\n4,1,1,3\n2,8,6,1\n9,2,4,4\n")
+    seen = json.loads(run("inspect t.csv -k 1 --offsets both --json").stdout)
+    assert seen["unknowns"]["subspace"] == 3 * (5 - 3) and seen["bordered"] == {"shape": [5, 5], "rank": 3}
+    assert all(seen["unknowns"][name] is None and seen["refusals"][name] for name in ("naive", "exact", "sketch"))
+    seen = json.loads(run("inspect t.csv --ridge 1 --json").stdout)
+    assert (seen["rank"], seen["auto"], set(seen["unknowns"].values())) == (None, "convex", {None})
+    assert "left to the fit" in run("inspect t.csv --ridge 1").stdout
+
+
 def test_latex_is_written_and_nothing_is_replaced_unasked(folder):
     line = "system a.csv --rank 1 --cost 1 --out s.tex"
     assert run(line).exit_code == 0 and "u_{1 1}" in (folder / "s.tex").read_text()

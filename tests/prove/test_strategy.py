@@ -19,6 +19,7 @@ from wlra_reductions.generators import by_name
         ("blocks2-60x60-k1", {}),
         ("missing-6x60-k1", {"offsets": "both"}),
         ("planted-6x30-k2", {"offsets": "rows", "ridge": 0.5}),
+        ("noise-3x8-k3", {"ridge": 0.5}),
     ],
 )
 def test_inspect_names_the_provers_that_auto_tries_in_order(name, model):

@@ -24,14 +24,16 @@ def command(file: Path, rank: int | None, sketch_size: int | None, eps: float, a
     from wlra.tasks.survey import survey
 
     settings = Settings(eps=eps, sketch_size=sketch_size)
-    found = survey(load_problem(file, rank, **options), settings)
+    problem = load_problem(file, rank, **options)
+    found = survey(problem, settings)
     if as_json:
         print_json(found)
         return
     m, n = found["shape"]
     lines = [
         ("table", f"{m:,} x {n:,}, with {found['observed']:,} cells observed and {found['missing']:,} missing"),
-        ("rank", found["rank"]),
+        ("rank", found["rank"] or "left to the fit"),
+        *[("model", problem.objective)] * (not problem.objective.is_plain),
         ("weights", f"from {found['least_weight']:.4g} to {found['largest_weight']:.4g}"),
     ]
     if found["distinct_rows"] is not None:
@@ -45,6 +47,10 @@ def command(file: Path, rank: int | None, sketch_size: int | None, eps: float, a
     for method, count in found["unknowns"].items():
         refusal = f" (refused: {found['refusals'][method]})" if method in found["refusals"] else ""
         lines.append((f"unknowns, {method}", ("-" if count is None else f"{count:,}") + refusal))
+    if bordered := found["bordered"]:
+        short, long = bordered["shape"]
+        size = f"short side {short:,}, long side {long:,} and rank {bordered['rank']}"
+        lines.append(("provers' table", f"each kind of offset adds a line and a rank, which gives {size}"))
     tried = found["provers"] or {found["auto"]: found["reason"]}
     lines += [("then" if at else "auto", f"{name}: {reason}") for at, (name, reason) in enumerate(tried.items())]
     print_fields([*lines, *(("not tried", f"{name}: {reason}") for name, reason in found["passed_over"].items())])

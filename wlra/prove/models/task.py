@@ -35,8 +35,7 @@ class ModelTask:
 
     @property
     def is_convex(self) -> bool:
-        objective = self.problem.objective
-        return objective.ridge > 0 and not objective.nonnegative and self.problem.rank >= min(self.problem.shape)
+        return self.problem.is_convex
 
     @property
     def is_settled(self) -> bool:
