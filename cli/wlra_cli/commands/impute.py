@@ -28,6 +28,13 @@ if TYPE_CHECKING:
     from wlra.tasks.impute.imputation import Imputation
 
 _PROOF_FILES = ("scaled.mtx", "scaled_weights.mtx", "column_scaling.csv", "row_scaling.csv")
+_METHODS = """\
+Missing cells were predicted with wlra impute. Each row was regressed on the components of the fit
+below, whose ridge was chosen by cross-validation. The proof covers that fit, and not the predictions.
+Below, A is the scaled table in scaled.mtx: the data, less the offsets in row_scaling.csv and the
+centres in column_scaling.csv, over the scales there. All files in this folder are in those units.
+
+"""
 
 
 @click.command(short_help="Fill the missing cells of a table, with standard errors.")
@@ -127,6 +134,7 @@ def _proof_files(found: "Imputation", check: str | None) -> Files:
     import numpy as np
     from scipy.io import mmwrite
 
+    from wlra.files.paragraph import methods_paragraph
     from wlra.files.results import result_files
     from wlra.files.writing import csv_text
 
@@ -136,7 +144,8 @@ def _proof_files(found: "Imputation", check: str | None) -> Files:
         contents.append(text.getvalue())
     contents.append(csv_text(np.c_[found.centres, found.scales], found.problem.column_labels, ["centre", "scale"]))
     contents.append(csv_text(found.row_offsets[:, None], found.problem.row_labels, ["offset"]))
-    return result_files(found.result, dict(zip(_PROOF_FILES, contents, strict=True)), check)
+    methods = {"methods.txt": _METHODS + methods_paragraph(found.result, check)}
+    return result_files(found.result, dict(zip(_PROOF_FILES, contents, strict=True)) | methods, check)
 
 
 def _fields(found: "Imputation", filled: int) -> dict[str, Any]:
