@@ -12,7 +12,7 @@ from wlra.model.arrays import Floats, Indices
 from wlra.model.objective import Objective
 from wlra.model.problem import Convention, Problem
 
-_FEW_CELLS, _ENOUGH_CELLS, _MANY_COLUMNS = 5, 30, 20
+_FEW_CELLS, _ENOUGH_CELLS, _MANY_COLUMNS = 5, 20, 20
 # In typical weights. A heavier cell is as good as exact, and would only slow the fit.
 _HEAVIEST = 30
 _PRIORS = (1e-3, 0.03, 0.1, 0.3, 1.0, 2.0, 4.0, 8.0, 16.0, 50.0, 200.0, math.inf)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from wlra.local.models import convex
 from wlra.local.models.frame import Frame, ModelFit
@@ -20,13 +21,16 @@ from wlra.tasks.impute.scaling import Scaling, own_units, shared_units
 
 _FOLDS, _ENOUGH_HELD_OUT, _FEWEST_HELD_OUT = 8, 2500, 8
 # In units of the least ridge that leaves no component.
-_RIDGES = (1.0, 0.6, 0.4, 0.27, 0.17, 0.1, *(0.1 / 2.5**step for step in range(1, 9)))
+_RIDGES = (0.6, 0.4, 0.27, 0.17, 0.1, *(0.1 / 2.5**step for step in range(1, 9)))
 # The first is kept unless another is clearly better.
-_RELAXATIONS = tuple(itertools.starmap(Relaxation, [(1, 0.5), (1, 0), (0.3, 0.5), (2, 0), (3, 0.5)]))
+_RELAXATIONS = tuple(itertools.starmap(Relaxation, [(1, 0.5), (1, 0), (0.3, 0.5), (3, 0.5), (10, 0.5)]))
 _ROUNDS, _ROUGH_GAP = 4, 0.01
-_WORTHWHILE = 0.003
+_WORTHWHILE, _TIE = 0.003, 0.015
 # A column's own held-out errors count beside this many of the table's.
 _BORROWED_CELLS = 20
+_SAMPLED_CELLS = 60_000
+
+_Scale = Callable[[Problem], Scaling]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +53,7 @@ class Tuning:
 
 
 class _Fold:
-    def __init__(self, problem: Problem, held: Mask, scale: Callable[[Problem], Scaling]) -> None:
+    def __init__(self, problem: Problem, held: Mask, scale: _Scale) -> None:
         training, self.test = problem.only(~held), problem.only(held)
         self.scaling = scale(training)
         self.table = self.scaling.applied(training)
@@ -71,7 +75,7 @@ class _Fold:
 
 
 class _Trial(NamedTuple):
-    scaling: Scaling
+    scale: _Scale
     folds: list[_Fold]
     fits: list[Factors]
     ridge: float
@@ -82,17 +86,43 @@ class _Trial(NamedTuple):
 
 def tune(problem: Problem, shared: bool, seed: int, clock: Clock, on_step: Callable[[], None]) -> Tuning:
     """Keeps the best choice so far if the clock expires."""
-    scaling = shared_units(problem) if shared else own_units(problem)
-    largest, masks = _largest_ridge(problem, scaling, seed, clock), _held_out(problem, scaling, seed)
-    best = None
-    if sum(mask.sum() for mask in masks) >= _FEWEST_HELD_OUT:
-        search = _Search(problem, scaling, masks, seed, clock, on_step)
+    sample = problem if shared else _sample_of_rows(problem, seed)
+    scale: _Scale = shared_units if shared else own_units
+    scaling = scale(sample)
+    largest, masks = _largest_ridge(sample, scaling, seed, clock), _held_out(sample, scaling, seed)
+    tuning = Tuning(scaling, largest / 2)
+    if sum(mask.sum() for mask in masks) >= _FEWEST_HELD_OUT and not clock.expired:
+        search = _Search(sample, scaling, masks, seed, clock, on_step)
         with suppress(TimeoutError):
-            search.descend(shared_units if shared else own_units, [largest * ridge for ridge in _RIDGES])
+            search.descend(scale, [largest * ridge for ridge in _RIDGES])
+            if search.best and search.best.ridge == largest * _RIDGES[0]:
+                search.descend(scale, [largest])
             if not shared:
                 search.weigh_columns()
-        best = search.best
-    return search.conclusion(best) if best else Tuning(scaling, largest / 2)
+        if search.best:
+            tuning, scale = search.conclusion(search.best), search.best.scale
+    return tuning if sample is problem else _for_all_rows(tuning, problem, scale(problem), sample.shape[0])
+
+
+def _sample_of_rows(problem: Problem, seed: int) -> Problem:
+    m, n = problem.shape
+    count = max(m * _SAMPLED_CELLS // len(problem.values), 50 * n)
+    if 2 * count > m:
+        return problem
+    chosen = np.random.default_rng(seed).permutation(m) < count
+    sample = problem.only(chosen[problem.rows])
+    return replace(sample, shape=(count, n), rows=(np.cumsum(chosen, dtype=np.int32) - 1)[sample.rows])
+
+
+def _for_all_rows(tuning: Tuning, problem: Problem, scaling: Scaling, sampled: int) -> Tuning:
+    growth, start = math.sqrt(problem.shape[0] / sampled), None
+    if tuning.start:
+        moved, table = _moved(tuning.start, tuning.scaling, scaling), scaling.applied(problem).problem
+        V, offsets = moved.V * math.sqrt(growth), moved.column_offsets
+        centred = csr_array((table.values - offsets[table.columns], (table.rows, table.columns)), table.shape)
+        U = centred @ np.linalg.solve(V @ V.T + tuning.ridge * growth * np.eye(len(V)), V).T
+        start = Factors(U, V, np.zeros(len(U)), offsets)
+    return replace(tuning, scaling=scaling, ridge=tuning.ridge * growth, start=start)
 
 
 def _largest_ridge(problem: Problem, scaling: Scaling, seed: int, clock: Clock) -> float:
@@ -128,15 +158,16 @@ class _Search:
         cells = np.concatenate([np.flatnonzero(mask) for mask in masks])
         self.truth, self.columns = problem.values[cells], problem.columns[cells]
         self.units = scaling.scales[self.columns] / np.minimum(scaling.weights(problem)[cells], 1)
+        self.shared, self.least = scaling.shared, math.inf
         self.best: _Trial | None = None
 
     def losses(self, predictions: Floats) -> Floats:
-        """Squares, which grow only linearly past two standard deviations so that no wild cell decides."""
-        return np.hypot(2, (predictions - self.truth) / self.units) - 2
+        """Squares, which grow only linearly past three standard deviations so that no wild cell decides."""
+        return np.hypot(3, (predictions - self.truth) / self.units) - 3
 
-    def descend(self, scale: Callable[[Problem], Scaling], ridges: list[float]) -> None:
+    def descend(self, scale: _Scale, ridges: list[float]) -> None:
         """Lower the ridge, each fit starting from the last, until that stops paying."""
-        scaling, folds = scale(self.problem), [_Fold(self.problem, mask, scale) for mask in self.masks]
+        folds = [_Fold(self.problem, mask, scale) for mask in self.masks]
         starts: list[Factors | None] = [None] * len(folds)
         if known := self.best:
             starts = [
@@ -148,18 +179,21 @@ class _Search:
             self.on_step()
             began = self.clock.elapsed
             fits = [fold.fit(ridge, start, self.seed, self.clock) for fold, start in zip(folds, starts, strict=True)]
-            trial, starts = self._relaxed(scaling, folds, fits, ridge), [*fits]
+            trial, starts = self._relaxed(scale, folds, fits, ridge), [*fits]
             idle = 0 if trial.loss < least * (1 - _WORTHWHILE) else idle + 1
-            if not idle and (not self.best or trial.loss < self.best.loss):
-                self.best = trial
-            is_past_best = step > 1 and (
-                idle > 1 or trial.loss > least * (1 + _WORTHWHILE) or (idle and len(folds) == 1)
-            )
+            least = min(least, trial.loss)
+            self._consider(trial, is_idle=bool(idle))
+            is_past_best = idle > (len(folds) > 1) or trial.loss > least * (1 + _TIE)
             if is_past_best or not self.clock.affords(self.clock.elapsed - began):
                 return
-            least = min(least, trial.loss)
 
-    def _relaxed(self, scaling: Scaling, folds: list[_Fold], fits: list[Factors], ridge: float) -> _Trial:
+    def _consider(self, trial: _Trial, is_idle: bool) -> None:
+        """A lower ridge wins a tie, as it serves far rows better, and those are too few to be felt here."""
+        self.least = min(self.least, trial.loss)
+        if trial.loss <= self.least * (1 + _TIE * (is_idle and not self.shared)):
+            self.best = trial
+
+    def _relaxed(self, scale: _Scale, folds: list[_Fold], fits: list[Factors], ridge: float) -> _Trial:
         tried = [
             np.concatenate(
                 [
@@ -174,7 +208,7 @@ class _Search:
         losses = np.array([self.losses(predictions) for predictions in tried])
         doubts = (losses - losses[0]).std(axis=1) / math.sqrt(len(self.truth))
         at = int((losses.mean(axis=1) + doubts).argmin())
-        return _Trial(scaling, folds, fits, ridge, _RELAXATIONS[at], tried[at], float(losses[at].mean() + doubts[at]))
+        return _Trial(scale, folds, fits, ridge, _RELAXATIONS[at], tried[at], float(losses[at].mean() + doubts[at]))
 
     def weigh_columns(self) -> None:
         """Search again, with each column divided by its noise: the size of its held-out errors."""
@@ -195,31 +229,32 @@ class _Search:
             limits.append(fold.scaling.limits[:, test.columns])
         bounded, predictions = self._bounded(best, np.hstack(limits))
         ours, plain = (np.linalg.norm((guess - self.truth) / self.units) for guess in (predictions, np.hstack(centres)))
-        calibration = self._calibration(np.abs(predictions - self.truth) / np.hstack(errors), best.scaling.shared)
-        start = _moved(best.fits[0], best.folds[0].scaling, best.scaling)
+        calibration = self._calibration(np.abs(predictions - self.truth) / np.hstack(errors))
+        scaling = best.scale(self.problem)
+        start = _moved(best.fits[0], best.folds[0].scaling, scaling)
         return Tuning(
-            best.scaling, best.ridge, best.relaxation, start, bounded, calibration, len(self.truth), float(ours / plain)
+            scaling, best.ridge, best.relaxation, start, bounded, calibration, len(self.truth), float(ours / plain)
         )
 
     def _bounded(self, best: _Trial, limits: Floats) -> tuple[Mask, Floats]:
         """The ends of each column's range that held-out predictions did better not to pass, and those predictions."""
         n, predictions, bounded = self.problem.shape[1], best.predictions, []
-        groups = self.columns * (not best.scaling.shared)
+        groups = self.columns * (not self.shared)
         for stop, limit in zip((np.maximum, np.minimum), limits, strict=True):
             stopped = stop(predictions, limit)
             gains = np.bincount(groups, self.losses(predictions) - self.losses(stopped), n)
             helps = (gains > 0) & (np.bincount(groups, stopped != predictions, n) >= 2)
-            bounded.append(helps[np.arange(n) * (not best.scaling.shared)])
+            bounded.append(helps[np.arange(n) * (not self.shared)])
             predictions = np.where(helps[groups], stopped, predictions)
         return np.array(bounded), predictions
 
-    def _calibration(self, ratios: Floats, shared: bool) -> Floats | float:
+    def _calibration(self, ratios: Floats) -> Floats | float:
         """What the standard errors need, for 95% of held-out cells to lie within 1.96 of them."""
         n, usable = self.problem.shape[1], np.isfinite(ratios)
         ratios, columns, factors = ratios[usable], self.columns[usable], np.ones(n)
         if not ratios.any():
             return 1.0
-        if not shared:
+        if not self.shared:
             squares = np.minimum(ratios, np.quantile(ratios, 0.98) or math.inf) ** 2
             sums, counts = np.bincount(columns, squares, n), np.bincount(columns, minlength=n)
             factors = np.sqrt((sums + _BORROWED_CELLS * squares.mean()) / (counts + _BORROWED_CELLS))
