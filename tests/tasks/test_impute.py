@@ -92,6 +92,25 @@ def test_error_bars_keep_noisy_cells_from_misleading():
     assert rms((wlra.impute(table, sigma=sigma).filled - truth)[holes]) < 0.2
 
 
+def test_a_giant_row_with_holes_follows_the_others():
+    rng = np.random.default_rng(0)
+    truth = np.r_[300, rng.lognormal(size=99)][:, None] * [1, 2, 3, 4, 5] + 0.1 * rng.normal(size=(100, 5))
+    table = truth.copy()
+    table[0, :2] = np.nan
+    found = wlra.impute(table)
+    assert found.choices["tempered_rows"] == 1 and found.filled[0] == pytest.approx(truth[0], rel=0.1)
+    model = {"offsets": "columns", "ridge": found.choices["ridge"]}
+    assert wlra.verify(found.scaled, found.result, weights=found.scaled_weights, **model).gap <= 1e-4
+
+
+def test_a_tall_table_is_tuned_on_a_sample(monkeypatch):
+    monkeypatch.setattr("wlra.tasks.impute.tuning._SAMPLED_CELLS", 100)
+    table, truth, best = gaussian(900, 4)
+    found, holes = wlra.impute(table), np.isnan(table)
+    assert found.result.status == "optimal" and found.choices["held_out_cells"] < 700
+    assert rms((found.filled - truth)[holes]) < 1.06 * rms((best - truth)[holes])
+
+
 def test_sparse_ratings_have_shrunk_offsets_and_empty_lines():
     rng = np.random.default_rng(0)
     users, films = rng.normal(size=(60, 1)), 0.5 * rng.normal(size=200)

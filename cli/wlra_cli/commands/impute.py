@@ -168,6 +168,8 @@ def _print_report(instance: "Loaded", found: "Imputation", notes: list[str]) -> 
     else:
         scaling = f"A less shrunk {'row and ' * (choices['offsets'] == 'both')}column offsets, over one scale"
     fields.append(("chose", f"Z = {scaling}; ridge {choices['ridge']:.4g}, which leaves rank {choices['components']}"))
+    if count := choices["tempered_rows"]:
+        fields.append(("", f"less weight in the fit for {count:,} giant row{'s' * (count > 1)} with holes"))
     if count := choices["held_out_cells"]:
         error = f"{choices['held_out_error']:.3g} times that of the columns' means"
         fields.append(("held-out error", f"{error}, on the {count:,} cells that also guided the choices"))

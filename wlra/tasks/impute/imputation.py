@@ -89,7 +89,7 @@ class Imputation:
 
     @property
     def scaled_weights(self) -> coo_array:
-        return self._listed(self.table.problem.weights)
+        return self._listed(self.table.tempered().weights)
 
     def _listed(self, entries: Floats) -> coo_array:
         return coo_array((entries, (self.problem.rows, self.problem.columns)), self.problem.shape, copy=True)
@@ -166,7 +166,7 @@ def impute_problem(
             raise InputError(f"column {name} has no observed cell, so nothing says what it holds; leave it out")
         tuning = tune(problem, shared, settings.seed, stage := clock.trial(_FOR_TUNING), on_step)
         table = tuning.scaling.applied(problem)
-        posed = table.problem.posed(None, tuning.scaling.objective(tuning.ridge))
+        posed = table.tempered().posed(None, tuning.scaling.objective(tuning.ridge))
         record = solve_problem(posed, settings, on_progress, within=clock.share(0.95), start=tuning.start)
         filler = tuning.filler(record.factors).with_noise_of(table)
     choices = {
@@ -174,6 +174,7 @@ def impute_problem(
         "offsets": "both" if math.isfinite(tuning.scaling.row_prior) else "columns",
         "ridge": tuning.ridge,
         "components": int(record.V.any(axis=1).sum()),
+        "tempered_rows": len(np.unique(problem.rows[posed.given < table.problem.given])),
         **tuning.relaxation._asdict(),
         "held_out_cells": tuning.held_out,
         "held_out_error": tuning.error,

@@ -15,6 +15,8 @@ from wlra.model.problem import Convention, Problem
 _FEW_CELLS, _ENOUGH_CELLS, _MANY_COLUMNS = 5, 20, 20
 # In typical weights. A heavier cell is as good as exact, and would only slow the fit.
 _HEAVIEST = 30
+# A giant row's mean square passes this many of the table's, and it holds this share of the whole.
+_GIANT, _GIANT_SHARE = 5, 0.03
 _PRIORS = (1e-3, 0.03, 0.1, 0.3, 1.0, 2.0, 4.0, 8.0, 16.0, 50.0, 200.0, math.inf)
 
 
@@ -23,6 +25,19 @@ class Scaled(NamedTuple):
     row_offsets: Floats
     row_masses: Floats
     """How many cells each row's offset is worth."""
+
+    def tempered(self) -> Problem:
+        """What is fitted: the table, with less weight on a giant row that has holes.
+
+        Such a row would be a component of its own. The ridge would keep its holes small, and so teach the fit that
+        those columns do not follow the others.
+        """
+        problem, (m, n) = self.problem, self.problem.shape
+        counts = np.bincount(problem.rows, minlength=m)
+        squares = np.square(problem.values * np.minimum(problem.weights, 1))
+        sizes = np.bincount(problem.rows, squares, m) / np.maximum(counts, 1) / (squares.mean() or 1)
+        factors = np.where(counts < n, 1 / np.maximum(sizes / max(_GIANT, _GIANT_SHARE * m), 1), 1.0)
+        return replace(problem, given=problem.given * factors[problem.rows])
 
 
 @dataclass(frozen=True, eq=False)

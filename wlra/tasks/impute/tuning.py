@@ -57,11 +57,12 @@ class _Fold:
         training, self.test = problem.only(~held), problem.only(held)
         self.scaling = scale(training)
         self.table = self.scaling.applied(training)
+        self.fitted = self.table.tempered()
         self.share = math.sqrt(1 - held.mean())
         """Of the whole table's ridge, which goes with the norm of the noise."""
 
     def fit(self, ridge: float, start: Factors | None, seed: int, clock: Clock) -> Factors:
-        frame = Frame(self.table.problem.posed(None, self.scaling.objective(ridge * self.share)))
+        frame = Frame(self.fitted.posed(None, self.scaling.objective(ridge * self.share)))
         fits = convex.rounds(
             frame, frame.entered(ModelFit(*start, math.inf)) if start else None, seed, clock, rough=True
         )
@@ -126,7 +127,7 @@ def _for_all_rows(tuning: Tuning, problem: Problem, scaling: Scaling, sampled: i
 
 
 def _largest_ridge(problem: Problem, scaling: Scaling, seed: int, clock: Clock) -> float:
-    frame = Frame(scaling.applied(problem).problem.posed(None, scaling.objective(1.0)))
+    frame = Frame(scaling.applied(problem).tempered().posed(None, scaling.objective(1.0)))
     return max(float(frame.given_slopes(np.array(next(convex.rounds(frame, None, seed, clock)).norm))), 1e-6)
 
 
