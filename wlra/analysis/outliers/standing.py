@@ -9,7 +9,7 @@ from scipy.special import chdtri, ndtri
 
 from wlra.analysis.lines import by_row, regress, residuals
 from wlra.analysis.outliers.directions import widest_signs, widest_unit_vector
-from wlra.model.arrays import Floats, Mask
+from wlra.model.arrays import Floats, Indices, Mask
 from wlra.model.factors import Factors
 from wlra.model.problem import Problem
 
@@ -52,11 +52,11 @@ def standing(problem: Problem, fit: Factors, kept: Mask, share: float, norm: str
         )
     left /= np.sqrt(factors[rows])
     squares = np.bincount(rows, np.abs(left), m) ** 2 / np.maximum(counts, 1) if norm == "l1" else misfits / factors
-    judged, by_residuals = freedom > 0, np.zeros(m)
+    judged, by_residuals, least = freedom > 0, np.zeros(m), _ROUNDING * float(size)
     if judged.sum() > 2:
-        by_size = _by_size(squares[judged], freedom[judged], _ROUNDING * size)
+        by_size = _by_size(squares[judged], freedom[judged], least)
         along = _along_the_widest(problem, left, judged, norm, rng)[judged]
-        by_direction = _from_the_middle(along[:, None], share, _ROUNDING * size)[:, 0]
+        by_direction = _from_the_middle(along[:, None], share, least)[:, 0]
         by_residuals[judged] = np.maximum(_over_threshold(by_size), _over_threshold(_eased(by_direction)))
     return Standing(by_residuals, _by_scores(scores, placed.roots[:, :, :k], counts > 0, share, rng), misfits)
 
@@ -68,7 +68,7 @@ def row_sizes(problem: Problem, values: Floats) -> Floats:
     return np.sqrt(np.bincount(problem.rows, np.square(problem.weights * values), m) / counts)
 
 
-def _by_size(squares: Floats, freedom: Floats, least_noise: float) -> Floats:
+def _by_size(squares: Floats, freedom: Indices, least_noise: float) -> Floats:
     """Normal scores of chi-squares (Wilson and Hilferty), on a wider scale if the rows scatter more than that."""
     variances, roots = 2 / (9 * freedom), np.cbrt(squares / freedom)
     noise = max(np.median(roots / (1 - variances)), least_noise ** (2 / 3), 1e-300)

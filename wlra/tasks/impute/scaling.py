@@ -101,7 +101,8 @@ def shared_units(problem: Problem) -> Scaling:
     (m, n), rows, columns = problem.shape, problem.rows, problem.columns
     unit = typical_weights(replace(problem, shape=(m, 1), columns=np.zeros_like(columns)))[0]
     squares = np.clip(problem.weights / unit, 1e-100, _HEAVIEST) ** 2
-    level, offsets = np.average(problem.values, weights=squares), np.zeros(m)
+    level = np.average(problem.values, weights=squares)
+    offsets: Floats = np.zeros(m)
     for _ in range(4):
         left = problem.values - level - offsets[rows]
         centres, masses = _shrunk_means(columns, left, squares, n, _best_prior(columns, left, squares))

@@ -176,7 +176,7 @@ class _Search:
                 for fit, old, new in zip(known.fits, known.folds, folds, strict=True)
             ]
         least, idle = math.inf, 0
-        for step, ridge in enumerate(ridges):
+        for ridge in ridges:
             self.on_step()
             began = self.clock.elapsed
             fits = [fold.fit(ridge, start, self.seed, self.clock) for fold, start in zip(folds, starts, strict=True)]
