@@ -54,7 +54,7 @@ def test_a_stuck_prover_is_abandoned_and_what_was_proved_stands(stuck, cause, mo
 
 
 def test_a_stuck_first_descent_still_gives_a_valid_result(stuck, monkeypatch):
-    monkeypatch.setattr(descent, "_descend", lambda *_: stuck("interrupted"))
+    monkeypatch.setattr(descent, "_descend", lambda *_, **__: stuck("interrupted"))
     result = solve_problem(OPEN, Settings(workers=1))
     assert (result.status, result.lower_bound) == ("interrupted", 0)
     assert verify_problem(OPEN, result.certificate).cost == pytest.approx(np.square(OPEN.W * OPEN.A).sum())

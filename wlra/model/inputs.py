@@ -98,7 +98,7 @@ def _unmasked(data: Any, masked: float) -> np.ndarray:
 def _pandas_cells(column: Any) -> np.ndarray:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return column.to_numpy()
-    return np.where(column.isna(), None, column.to_numpy(dtype=object))
+    return np.where(column.isna(), np.array(None), column.to_numpy(dtype=object))
 
 
 def _frame_columns(data: Any) -> tuple[list[tuple[Any, Any]], Labels] | None:
@@ -113,7 +113,7 @@ def _frame_columns(data: Any) -> tuple[list[tuple[Any, Any]], Labels] | None:
 
 def _frame_table(columns: list[tuple[Any, Any]], row_labels: Labels, name: str, masked: float) -> Table:
     _check_matrix((len(columns[0][1]) if columns else 0, len(columns)), name)
-    values, rationals = [], {}
+    values, rationals = [], dict[tuple[int, int], Fraction]()
     for index, (label, column) in enumerate(columns):
         cells = _unmasked(column, masked)
         if cells.ndim != 1:
@@ -129,14 +129,12 @@ def _frame_table(columns: list[tuple[Any, Any]], row_labels: Labels, name: str, 
 
 def _rationals(cells: np.ndarray) -> dict[tuple[int, int], Fraction]:
     """The cells that say more than their doubles do."""
-    return {
-        divmod(at, cells.shape[1]): Fraction(cell)
-        if isinstance(cell, Decimal)
-        else Fraction(int(cell.numerator), int(cell.denominator))
+    exact = (
+        (at, Fraction(cell) if isinstance(cell, Decimal) else Fraction(int(cell.numerator), int(cell.denominator)))
         for at, cell in enumerate(cells.flat if cells.dtype.kind == "O" else ())
-        if not isinstance(cell, float) and isinstance(cell, Rational | Decimal)
-        if abs(float(cell)) < np.inf and not (abs(cell) < 2**53 and cell == int(cell))
-    }
+        if not isinstance(cell, float) and isinstance(cell, Rational | Decimal) and abs(float(cell)) < np.inf
+    )
+    return {divmod(at, cells.shape[1]): cell for at, cell in exact if cell.denominator > 1 or abs(cell) >= 2**53}
 
 
 def as_floats(array: np.ndarray, name: str = "A") -> Floats:

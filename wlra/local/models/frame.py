@@ -91,12 +91,27 @@ class Frame:
         )
         return by_row, by_column
 
+    def typical_log_weights(self, logs: Floats) -> tuple[Floats, Floats]:
+        """Row and column terms that fit the logs, and exactly so if the weights have rank one."""
+
+        def means(lines: Indices, numbers: Floats, count: int) -> Floats:
+            return np.asarray(np.bincount(lines, numbers, count) / np.maximum(np.bincount(lines, None, count), 1))
+
+        (m, n), misfit = self.shape, math.inf
+        by_column: Floats = np.zeros(n)
+        for _ in range(200):
+            by_row = means(self.rows, logs - by_column[self.columns], m)
+            by_column = means(self.columns, logs - by_row[self.rows], n)
+            before, misfit = misfit, float(np.linalg.norm(logs - by_row[self.rows] - by_column[self.columns]))
+            if not 0 < misfit < 0.98 * before:
+                break
+        return by_row, by_column
+
     def milder(self) -> list["Frame"]:
         """Stages from level weights towards these, if they are far from rank one."""
-        logs, (m, n) = np.log(self.weights + 1e-300), self.shape
-        rest = logs.copy()
-        for lines, length in ((self.rows, m), (self.columns, n)) * 2:
-            rest -= (np.bincount(lines, rest, length) / np.maximum(np.bincount(lines, None, length), 1))[lines]
+        logs = np.log(self.weights + 1e-300)
+        by_row, by_column = self.typical_log_weights(logs)
+        rest = logs - by_row[self.rows] - by_column[self.columns]
         stages = min(int((rest.max() - np.quantile(rest, 0.05)) / np.log(_WIDE_SPREAD) * 2), 6)
         frames = [copy(self) for _ in range(stages * (stages > 1))]
         for stage, frame in enumerate(frames):

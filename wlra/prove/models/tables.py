@@ -30,22 +30,13 @@ def bordered(frame: Frame, pair: Pair, pads: int = 0) -> Model:
     weights = frame.given_weights
     size = _BORDER * np.linalg.norm(weights * (frame.given_values - rows[frame.rows] - columns[frame.columns])) + 1e-140
     # Borders that follow the lines' typical weights leave weights of rank one as they are.
-    logs, by_column, misfit = np.log(weights), np.zeros(n), np.inf
-    for _ in range(200):
-        by_row = np.bincount(frame.rows, logs - by_column[frame.columns], m) / np.maximum(
-            np.bincount(frame.rows, None, m), 1
-        )
-        by_column = np.bincount(frame.columns, logs - by_row[frame.rows], n)
-        by_column /= np.maximum(np.bincount(frame.columns, None, n), 1)
-        before, misfit = misfit, np.linalg.norm(logs - by_row[frame.rows] - by_column[frame.columns])
-        if misfit >= 0.98 * before:
-            break
+    by_row, by_column = frame.typical_log_weights(np.log(weights))
     down, across = np.exp(by_row), np.exp(np.append(by_column, [-by_row.mean()] * pads))
     height, width = size / np.linalg.norm(across[:n]), size / np.linalg.norm(down)
     row_border = height * np.append(across, [width] * objective.has_column_offsets)
     of_rows = {"row_centres": rows, "row_border": row_border} if objective.has_row_offsets else {}
     of_columns = {"column_centres": columns, "column_border": width * down} if objective.has_column_offsets else {}
-    return Model(Parts(), **of_rows, **of_columns)  # type: ignore[arg-type]
+    return Model(Parts(), **of_rows, **of_columns)
 
 
 def tilted(frame: Frame, pair: Pair, tilt: Tilt | None, size: float = 0.0) -> Model:

@@ -33,7 +33,8 @@ class Tilts:
         self._pushes: Floats = np.zeros(len(frame.weights))
         if frame.objective.nonnegative and (frame.ridge or not frame.extras):
             self._pushes = _sign_multipliers(frame, pair, self._slopes, clock)
-        self._aim = self._latest = self._slopes + self._pushes
+        self._aim: Floats = self._slopes + self._pushes
+        self._latest: Floats = self._aim
 
     def stationary(self) -> Tilt | None:
         """One that loses nothing at the fit itself."""
