@@ -23,7 +23,7 @@ def _upright(frame: Frame, fit: ModelFit) -> tuple[Floats, Floats, Floats, Float
 
 def bordered(frame: Frame, pair: Pair, pads: int = 0) -> Model:
     """A step with no tilt and no proof yet, centred at the fit's offsets."""
-    objective, (m, n) = frame.objective, frame.shape
+    objective, n = frame.objective, frame.shape[1]
     if not objective.offsets:
         return Model(Parts())
     _, _, rows, columns = _upright(frame, frame.fit(pair))
