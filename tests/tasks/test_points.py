@@ -152,3 +152,17 @@ def test_rounding_to_single_precision_is_no_asymmetry():
 def test_a_list_of_pairs_brings_its_error_bars(tmp_path):
     (path := tmp_path / "pairs.csv").write_text("row,col,value,weight\na,b,3,2\na,c,4,4\n")
     assert read_distances(path, None, Layout())[1].dense().tolist() == [[0.5, 0.25]]
+
+
+@pytest.mark.parametrize("part", [np.tril, np.triu, lambda cells, _: cells], ids=["lower", "upper", "square"])
+@pytest.mark.parametrize("diagonal", [True, False])
+@pytest.mark.parametrize(
+    "names", ["Homo sapiens,Pan troglodytes,Pongo,Gorilla g. g.", "Strain 1,Strain 2,Wild,Strain 10", "001,007,010,011"]
+)
+def test_phylip_names_may_hold_spaces_and_numbers(tmp_path, part, diagonal, names):
+    names, D = tuple(names.split(",")), np.abs(np.subtract.outer(*[[0, 1.5, 4.25, 9]] * 2))
+    listed = part(np.ones((4, 4), bool), 0 if diagonal else -1 if part is np.tril else 1)
+    lines = [f"{name:<10} {' '.join(map(str, row[kept]))}\n" for name, row, kept in zip(names, D, listed, strict=True)]
+    (path := tmp_path / "infile").write_text("    4\n" + "".join(lines))
+    found, labels = symmetric(read_pairs(path, Layout()), "distance")
+    assert labels == names and np.array_equal(np.nan_to_num(found), D)

@@ -1,5 +1,7 @@
 """From a full or triangular table of distances, in a file or in memory, to one symmetric matrix."""
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -122,14 +124,27 @@ def _without_count(lines: Lines, layout: Layout) -> tuple[Lines, Layout]:
         if not start and rows and len(lines.rows) > int(first) + 1:
             rows[-1].cells.extend(words)
         else:
-            start = start if start and len(" ".join(words[:start])) <= 10 else 1
-            rows.append(Row(line, [" ".join(words[:start]), *words[start:]]))
-    if number(rows[0].cells[0]) is not None and (len(rows) != int(first) or len(lines.rows[1].cells) == 2):
+            rows.append(Row(line, words))
+    climbs = len(lines.rows[1].cells) == 2 and any(number(row.cells[-1]) != 0 for row in rows)
+    if number(rows[0].cells[0]) is not None and (len(rows) != int(first) or climbs):
         return lines, layout  # The first line is the tip of a triangle.
     if len(rows) != int(first):
         raise InputError(f"line {lines.rows[0].line} counts {first} points, but {len(rows)} follow")
+    rows = _with_whole_names(rows, number)
     own = replace(layout, header=False, row_names=True, long=False, columns=f"2..{len(rows) + 1}")
     return lines._replace(rows=rows, width=len(rows) + 1), own
+
+
+def _with_whole_names(rows: list[Row], number: Callable[[str], float | None]) -> list[Row]:
+    """A name runs up to the first number; or through it, as in 'Strain 2', if it is shared without."""
+    ends = [next((at for at, word in enumerate(row.cells) if at and number(word) is not None), None) for row in rows]
+    ends = [end or len(row.cells) for end, row in zip(ends, rows, strict=True)]
+    uses = Counter(" ".join(row.cells[:end]) for end, row in zip(ends, rows, strict=True))
+    named = []
+    for end, (line, cells) in zip(ends, rows, strict=True):
+        end += uses[" ".join(cells[:end])] > 1 and "".join(cells[end : end + 1]).isdecimal()
+        named.append(Row(line, [" ".join(cells[:end]), *cells[end:]]))
+    return named
 
 
 def _triangle(text: Lines, layout: Layout, points: int | None) -> Table | None:
