@@ -98,3 +98,16 @@ def test_a_few_pinned_cells_do_not_set_the_typical_weight():
 def test_a_tie_is_noted(A, W, rank, tied):
     result = wlra.solve(A, W, rank=rank)
     assert result.status == "optimal" and (NOTE in result.notes) == tied
+
+
+@pytest.mark.parametrize(("diagonal", "tied"), [([1, 1, 1], True), ([1.2, 1, 1], False)])
+def test_a_tie_is_noted_under_a_ridge(diagonal, tied):
+    assert (NOTE in wlra.solve(np.diag(diagonal), rank=1, ridge=0.1, method="varpro").notes) == tied
+
+
+@pytest.mark.parametrize("offsets", ["rows", "columns", "both"])
+def test_an_empty_line_gets_the_mean_offset(offsets):
+    A = np.pad(np.random.default_rng(0).normal(9, 1, (4, 4)), (1, 0), constant_values=np.nan)
+    result = wlra.solve(A, rank=1, offsets=offsets, method="varpro", starts=1)
+    for found in (result.row_offsets, result.column_offsets):
+        assert found[0] == pytest.approx(found[1:].mean(), abs=1e-9)

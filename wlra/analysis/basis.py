@@ -22,13 +22,19 @@ def canonical(problem: Problem, fit: Factors) -> Factors:
     objective, scales, (m, n), k = problem.objective, typical_weights(problem), problem.shape, len(fit.V)
     row_counts, column_counts = np.bincount(problem.rows, minlength=m), np.bincount(problem.columns, minlength=n)
     rows, columns = row_counts > 0, column_counts > 0
+
+    def finished(fit: Factors) -> Factors:
+        """An empty line gets its side's mean offset."""
+        sides = (fit.row_offsets, rows), (fit.column_offsets, columns)
+        return _signed(Factors(fit.U, fit.V, *(np.where(seen, own, own[seen].mean()) for own, seen in sides)), scales)
+
     if objective.ridge or objective.nonnegative:
         U, V = _rotated(fit, scales) if not objective.nonnegative else (fit.U, fit.V)
         lengths = np.linalg.norm(V * scales, axis=1)
         order = np.argsort(-np.linalg.norm(U * lengths, axis=0), kind="stable")
         if not objective.ridge:
             U, V = U * lengths, V / np.where(lengths > 0, lengths, 1)[:, None]
-        return _signed(_level(fit._replace(U=U[:, order], V=V[order]), objective, rows, columns), scales)
+        return finished(_level(fit._replace(U=U[:, order], V=V[order]), objective, rows, columns))
 
     thin_rows = rows & (row_counts < k + objective.has_row_offsets)
     thin_columns = columns & (column_counts < k + objective.has_column_offsets)
@@ -38,7 +44,7 @@ def canonical(problem: Problem, fit: Factors) -> Factors:
         # The search leaves a line with too few cells anywhere that fits them, and that must not turn the basis.
         fit = _orthogonal(_centred(fit, objective, scales, solid_rows, solid_columns), scales, solid_columns)
         fit = _shortened(problem, fit, thin_rows, thin_columns, solid_rows)
-    return _signed(_orthogonal(_centred(fit, objective, scales, rows, columns), scales, columns), scales)
+    return finished(_orthogonal(_centred(fit, objective, scales, rows, columns), scales, columns))
 
 
 def _rotated(fit: Factors, scales: Floats) -> tuple[Floats, Floats]:

@@ -1,6 +1,7 @@
 """Whether another fit, different on the observed cells, is as good."""
 
 import numpy as np
+from numpy.linalg import norm
 
 from wlra.analysis.lines import residuals, typical_weights
 from wlra.model.factors import Factors
@@ -16,7 +17,7 @@ def has_tie(problem: Problem, fit: Factors) -> bool:
     That finds equal singular values, and their like under weights. It proves no fit unique.
     """
     (m, n), rows, columns = problem.shape, problem.rows, problem.columns
-    if problem.objective.ridge or m * n * max(min(m, n), 200) > _MOST_WORK:
+    if m * n * max(min(m, n), 200) > _MOST_WORK:
         return False
     residual, last = residuals(problem, fit), problem.weights * fit.U[rows, -1] * fit.V[-1, columns]
     cost, energy = residual @ residual, last @ last
@@ -31,6 +32,9 @@ def has_tie(problem: Problem, fit: Factors) -> bool:
     if problem.objective.nonnegative:
         u, v = np.abs(u), np.abs(v)
     other, without = problem.weights * u[rows] * (v / scales)[columns], residual + last
-    other *= max(other @ without, 0) / (other @ other)
+    if problem.objective.ridge:  # At the same size, it pays the same penalty.
+        other *= norm(fit.U[:, -1]) * norm(fit.V[-1]) / (norm(u) * norm(v / scales))
+    else:
+        other *= max(other @ without, 0) / (other @ other)
     changed = without - other
     return bool(abs(changed @ changed - cost) <= 1e-8 * energy and (other - last) @ (other - last) > 0.01 * energy)
