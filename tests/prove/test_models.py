@@ -271,3 +271,9 @@ def test_units_change_nothing(values, weights):
 def test_a_model_that_cannot_be_fitted_is_refused(keywords, complaint):
     with pytest.raises(wlra.InputError, match=complaint):
         wlra.solve(noisy(0, 3, 4)[0], **keywords)
+
+
+@pytest.mark.parametrize("ridge", [1e20, 1e300])
+def test_a_ridge_that_leaves_no_component_gets_the_fit_of_nothing(ridge):
+    result = wlra.solve([[1, 2, 5], [3, 4, 1]], ridge=ridge, eps=1e-15)
+    assert result.cost == pytest.approx(56) and result.lower_bound <= 56 and not result.V.any()

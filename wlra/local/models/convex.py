@@ -78,7 +78,7 @@ def rounds(frame: Frame, start: Pair | None, seed: int, clock: Clock, *, rough: 
             return
         before, pair = pair.cost, _grown(frame, pair, Z, directions[:, values > frame.ridge])
         wants_newton = not rough and (idle or frame.rank_of(pair) * frame.shape[0] < 100)
-        if wants_newton and newton.is_affordable(frame, frame.rank_of(pair)):
+        if wants_newton and frame.rank_of(pair) and newton.is_affordable(frame, frame.rank_of(pair)):
             pair = min(pair, newton.minimise(frame, pair, clock, 1e-12), key=lambda found: found.cost)
         else:
             pair = sweeps.minimise(frame, pair, clock, 12 if frame.rank_of(pair) == rank else 6)
