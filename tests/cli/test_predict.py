@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -50,3 +51,11 @@ def test_a_centred_result_of_version_1_predicts_its_own_fit():
     folder = STORED / "centered1"
     fields = json.loads(run("predict --json --weights 1", folder / "fit", folder / "A.csv"))
     assert_allclose(fields["fitted"], read_table(folder / "fit" / "fitted.csv").dense(), rtol=1e-6)
+
+
+def test_a_centred_result_of_version_1_is_resumed_with_its_means_fitted():
+    folder = shutil.copytree(STORED / "centered1", "old")
+    before = json.loads(Path("old/fit/result.json").read_text())
+    after = json.loads(run(f"solve {folder}/A.csv --center --resume old/fit --out old/fit --json"))
+    assert after["status"] == "optimal" and after["cost"] <= before["cost"] and "fixed the column" in after["notes"][-1]
+    assert "verified" in run("verify old/A.csv old/fit --center")

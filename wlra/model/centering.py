@@ -5,6 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from wlra.model.arrays import Floats
+from wlra.model.certificate import Certificate
+from wlra.model.factors import Factors
+from wlra.model.objective import PLAIN
 from wlra.model.problem import Problem
 
 
@@ -38,3 +41,11 @@ def centered(problem: Problem) -> Problem:
         convention=problem.convention,
     )
     return replace(shifted, row_labels=problem.row_labels, column_labels=problem.column_labels)
+
+
+def with_fixed_means(problem: Problem, certificate: Certificate) -> Factors | None:
+    """The certificate's fit as one with column offsets, if the problem has those and it is for the centred table."""
+    is_other = certificate.digest != problem.digest and certificate.objective == PLAIN
+    if not (is_other and problem.objective == PLAIN.centered() and certificate.digest == centered(problem).digest):
+        return None
+    return Factors(certificate.U, certificate.V, np.zeros(problem.shape[0]), column_means(problem))

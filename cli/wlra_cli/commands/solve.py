@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _MOST_RANKS = 100
 _BOUND_MARGIN = 2e-6
+_REFITTED = "The resumed run fixed the column means, and this one fits them. It began at that fit, but with no bound."
 _SKETCHES = ("gaussian", "countsketch", "srht")
 # It fits another problem, in which every cell counts, and has no certificate. So the solver does not list it.
 _SPARSE = "sparse"
@@ -137,7 +138,9 @@ def command(
     elif isinstance(rank, range):
         outcome = _scan(load_instance(file, rank[0], **options), rank, settings, check)
     else:
-        outcome = _fit(load_instance(file, rank, **options), settings, resume, start, check())
+        instance = load_instance(file, rank, **options)
+        outcome = _fit(instance, settings, resume, start, check())
+        resume = resume if resume and resume.digest == instance.problem.digest else None
     # A run resumed in place replaces its own files, unless that would lose part of the bound.
     if resume and outcome.fields["lower_bound"] < resume.lower_bound * (1 - _BOUND_MARGIN):
         destination = replace(destination, force_folder=False)
@@ -153,12 +156,17 @@ def _fit(
 ) -> Outcome:
     from wlra.files.factors import read_factors
     from wlra.files.results import result_fields, result_files
+    from wlra.model.centering import with_fixed_means
     from wlra.result import Result
     from wlra.solver import solve_problem
 
     factors = read_factors(instance.problem, start) if start else None
+    notes = []
+    if resume and (joined := with_fixed_means(instance.problem, resume)):
+        factors, resume, notes = joined, None, [_REFITTED]
     with live_progress() as on_progress:
         result = Result.of(solve_problem(instance.problem, settings, on_progress, resume, start=factors))
+    result = replace(result, notes=(*result.notes, *notes))
     instance = replace(instance, problem=replace(instance.problem, row_weights=result.certificate.row_weights))
     shown = result_fields(result) | {"read": instance.notes}
     return Outcome(
@@ -244,6 +252,8 @@ def _earlier_run(place: Path | None, rank: int | range | None) -> "Certificate |
 
     if place is None:
         return None
+    if (place / "ranks.json").exists() and not (place / "certificate.json").exists():
+        raise BadInput(f"{place} holds a range of ranks; resume one of its folders rank-K at a time")
     try:
         certificate = load_certificate(place)
     except InvalidCertificate as error:
