@@ -16,8 +16,7 @@ lint: .venv/with-dev
 	$(BIN)/mypy
 
 benchmark: .venv/with-benchmarks
-	$(BIN)/python benchmarks/solver.py
-	$(BIN)/python benchmarks/local_search.py
+	$(BIN)/python benchmarks/run.py $(ARGS)
 
 .venv/with-wlra: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -7,6 +7,7 @@ import sys
 import time
 
 import numpy as np
+from printing import header, row
 
 import wlra
 from polysys import Deadline
@@ -34,12 +35,9 @@ def measure(shape: tuple[int, int], digits: int, seed: int) -> tuple[int, bool, 
 if __name__ == "__main__":
     seeds = int(sys.argv[1]) if sys.argv[1:] else 3
     measure((3, 3), 3, 0)  # Keeps compilation out of the figures.
-    print(
-        "| table | digits | critical points | complete, and inside the interval | slowest list | slowest polynomial |"
-    )
-    print("| --- | --- | --- | --- | --- | --- |")
+    header("table", "digits", "critical points", "complete and inside", "slowest list", "slowest polynomial")
     for shape, digits in (((4, 4), 3), ((4, 4), 16), ((4, 5), 16), ((5, 5), 16)):
         counts, agree, listing, proving = zip(*(measure(shape, digits, seed) for seed in range(seeds)), strict=True)
         polynomial = f"{max(proving):.1f} s" if max(counts) <= MAX_DEGREE else "not sought"
         cells = digits, ", ".join(map(str, sorted(set(counts)))), f"{sum(agree)} of {seeds}", f"{max(listing):.1f} s"
-        print(f"| {shape[0]} x {shape[1]}", *cells, f"{polynomial} |", sep=" | ", flush=True)
+        row(f"{shape[0]} x {shape[1]}", *cells, polynomial)

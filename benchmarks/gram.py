@@ -9,6 +9,7 @@ import argparse
 import time
 
 import numpy as np
+from printing import header, row
 
 import wlra
 from wlra.model.proof import Gram
@@ -30,25 +31,14 @@ def instance(m, n, kind, r, seed):
     return rng.standard_normal((m, n)), np.sqrt(product) if kind == "squared" else product.astype(float)
 
 
-def row(m, n, kind, r, k, eps, cap, seed):
+def measure(name, m, n, kind, r, k, eps, cap, seed):
     A, W = instance(m, n, kind, r, seed)
     started = time.process_time()
     result = wlra.solve(A, weights=W, rank=k, eps=eps, method="gram", time_limit=cap, workers=1)
     seconds, step = time.process_time() - started, result.certificate.proof
     cells, vertices = (len(step.squares), len(step.scales)) if isinstance(step, Gram) else ("-", "-")
-    figures = (
-        f"{m} x {n}",
-        kind,
-        r,
-        k,
-        f"{eps:g}",
-        result.status,
-        f"{result.gap:.1e}",
-        cells,
-        vertices,
-        f"{seconds:.1f}",
-    )
-    print("|", " | ".join(map(str, figures)), "|", flush=True)
+    size, gap = f"{m} x {n}", f"{result.gap:.1e}"
+    row(name, size, kind, r, k, f"{eps:g}", result.status, gap, cells, vertices, f"{seconds:.1f}")
 
 
 def main():
@@ -61,11 +51,10 @@ def main():
         parser.error(f"no section is called {min(unknown)}")
     A, W = instance(20, 20, "mild", 2, 0)
     wlra.solve(A, weights=W, rank=1, method="gram")  # Keeps imports and compilation out of the times.
+    header("varies", "size", "weights", "r", "k", "eps", "status", "gap", "cells", "vertices", "CPU s")
     for name in options.sections or SECTIONS:
-        print(f"\nGrowth in {name}\n\n| size | weights | r | k | eps | status | gap | cells | vertices | CPU s |")
-        print("| --- " * 10 + "|")
         for case in SECTIONS[name]:
-            row(*case, options.cap, options.seed)
+            measure(name, *case, options.cap, options.seed)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import click
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from printing import header, row
 
 from wlra.model.methods import LOCAL_SEARCHES
 from wlra.model.settings import Settings
@@ -51,17 +52,16 @@ def is_proved(proof: Run) -> bool:
     return proof.status in ("optimal", "exact_fit")
 
 
-def table_line(size: Size) -> str:
+def print_row(size: Size) -> None:
     seconds = [proof.seconds for proof in size.proofs]
-    cells = [
+    row(
         size.n,
         *(f"{size.success[method]:.1%}" for method in LOCAL_SEARCHES),
         f"{sum(map(is_proved, size.proofs))} of {len(size.proofs)}",
-        f"{statistics.median(seconds):.3g}",
-        f"{max(seconds):.3g}",
+        statistics.median(seconds),
+        max(seconds),
         f"{statistics.median(proof.nodes for proof in size.proofs):,.0f}",
-    ]
-    return f"| {' | '.join(map(str, cells))} |"
+    )
 
 
 def draw(sizes: list[Size]) -> Figure:
@@ -90,15 +90,15 @@ def draw(sizes: list[Size]) -> Figure:
 @click.option("--time-limit", type=float, default=15.0, show_default=True, help="Seconds for each proof.")
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Write the figure here.")
 def main(largest: int, graphs: int, starts: int, time_limit: float, plot: Path | None) -> None:
-    click.echo("| n | als succeeds | varpro succeeds | proved | median seconds | most seconds | median nodes |")
-    click.echo("| --- " * 7 + "|")
+    header("n", "als succeeds", "varpro succeeds", "proved", "median seconds", "most seconds", "median nodes")
     sizes = []
     for n in range(4, largest + 1, 2):
         sizes.append(measure(n, graphs, Settings(starts=starts, time_limit=time_limit)))
-        click.echo(table_line(sizes[-1]))
+        print_row(sizes[-1])
     if plot:
         with rc_context(STYLE):
             plot.write_bytes(image_bytes(draw(sizes), plot))
+        print(f'\n<img src="{plot.name}" width="700" alt="Success and time to prove, against n">')
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Local search beside plain alternating least squares and pymanopt's trust regions, from random starts.
 
-python benchmarks/local_search.py [FOLDER] [--seconds S]
+python benchmarks/local_search.py [--tables FOLDER] [--seconds S]
 
-FOLDER holds .npz tables with A, W and optionally k. Without it, instances are generated.
+FOLDER holds the real tables, as NAME.npz with A and W. Without it, instances are generated.
 """
 
 import argparse
@@ -12,13 +12,14 @@ from pathlib import Path
 
 import numpy as np
 import pymanopt
+from printing import header, row
 from threadpoolctl import threadpool_limits
 
 from wlra.local.descent import starts
 from wlra.model.problem import Problem
 from wlra.runtime.clock import Clock
 
-USUAL_RANKS = {"dino_trimmed": 4, "giraffe": 6, "face_trimmed": 4, "pmf_stlouis": 4}
+USUAL_RANKS = {"dino_trimmed": 4, "giraffe": 6, "face_trimmed": 4}
 MOST_STARTS = 20
 
 
@@ -30,9 +31,9 @@ def planted(m, n, k, noise=0.1):
 
 def instances(folder):
     if folder:
-        for path in sorted(folder.glob("*.npz")):
-            table = np.load(path)
-            yield path.stem, table["A"], table["W"], int(table.get("k", USUAL_RANKS.get(path.stem, 2)))
+        for name, k in USUAL_RANKS.items():
+            table = np.load(folder / f"{name}.npz")
+            yield name, table["A"], table["W"], k
         return
     yield "noisy", *planted(4, 10, 2, noise=3)
     A, W, k = planted(60, 300, 3)
@@ -84,20 +85,19 @@ def timed(costs, count):
 def main(folder, seconds):
     methods = {"varpro": ours("varpro"), "als": ours("als"), "pymanopt": trust_regions}
     next(methods["varpro"](*planted(210, 210, 2), 60)), next(methods["varpro"](*planted(4, 10, 2), 60))
-    print(f"{'table':34}{'method':10}{'best RMS':>12}{'starts at the best':>20}{'CPU s a start':>15}")
+    header("table", *methods)
     for name, A, W, k in instances(folder):
-        runs = {method: timed(search(A, W, k, seconds), MOST_STARTS) for method, search in methods.items()}
-        best, title = min(costs.min() for costs, _ in runs.values()), f"{name} {len(A)}x{A.shape[1]} k={k}"
-        for method, (costs, each) in runs.items():
-            rms, hits = np.sqrt(costs.min() / (W > 0).sum()), f"{(costs <= best * (1 + 1e-6)).sum()}/{len(costs)}"
-            print(f"{title:34}{method:10}{rms:12.6f}{hits:>20}{each:15.4f}", flush=True)
-    for m, n, k in () if folder else ((1000, 1000, 10), (2000, 2000, 1)):
-        print(f"one varpro start at {m}x{n}, k={k}: {timed(methods['varpro'](*planted(m, n, k), 60), 1)[1]:.2f} s")
+        runs = [timed(search(A, W, k, seconds), MOST_STARTS) for search in methods.values()]
+        best, cells = min(costs.min() for costs, _ in runs), []
+        for costs, each in runs:
+            rms, hits = np.sqrt(costs.min() / (W > 0).sum()), (costs <= best * (1 + 1e-6)).sum()
+            cells.append(f"{rms:.6f}, {hits}/{len(costs)}, {each:.2g}")
+        row(f"{name} {len(A)} x {A.shape[1]}, k = {k}", *cells)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, nargs="?")
+    parser.add_argument("--tables", dest="folder", type=Path)
     parser.add_argument("--seconds", type=float, default=10, help="for each method on each table")
     with threadpool_limits(1):
         main(**vars(parser.parse_args()))

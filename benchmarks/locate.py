@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from printing import header, row
 from scipy.spatial.distance import pdist, squareform
 from threadpoolctl import threadpool_limits
 
@@ -23,8 +24,7 @@ def cities():
         points = locate(squareform(np.where(hidden, np.nan, true)), dim=2).points
         errors.append(np.abs(pdist(points) / true - 1)[hidden])
     medians = np.median(errors, axis=1)
-    print(f"US cities, 50 draws: median error {np.median(errors):.2%}, worst draw's median {medians.max():.2%}")
-    print(f"worst single pair {np.max(errors):.1%}")
+    print(f"The cities' median error is {np.median(errors):.2%}, and that of the worst draw {medians.max():.0%}.")
 
 
 def noisy(n, reach):
@@ -34,13 +34,12 @@ def noisy(n, reach):
     started = time.process_time()
     found = locate(squareform(measured), dim=2, sigma=squareform(0.01 * true))
     error, seconds = np.median(np.abs(pdist(found.points) / true - 1)), time.process_time() - started
-    print(
-        f"{n} points, {found.pairs:,} pairs, 1% noise: {found.rigidity}, median error {error:.3%}, {seconds:.1f} CPU s"
-    )
+    row(f"{n:,}", f"{found.pairs:,}", found.rigidity, f"{error:.3%}", f"{seconds:.1f}")
 
 
 if __name__ == "__main__":
     with threadpool_limits(1):
         cities()
+        header("points", "pairs", "rigidity", "median error of all distances", "CPU s")
         for size, longest in ((100, 0.3), (1000, 0.1), (1000, 2)):
             noisy(size, longest)

@@ -10,7 +10,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -70,8 +69,8 @@ def main(solves):
             subprocess.run(command, env=environment, check=True)
         outcomes = [pair for path in Path(folder).glob("*.outcomes") for pair in json.loads(path.read_text())]
     rejected = sum(not accepted for _, accepted in outcomes)
-    spans = dict(sorted(Counter(decades for decades, _ in outcomes).items()))
-    print(f"{rejected} of {len(outcomes)} checks rejected a true certificate; checks by decades of weight: {spans}")
+    steep = sum(decades == 12 for decades, _ in outcomes)
+    print(f"{rejected} of {len(outcomes):,} checks rejected a true certificate; {steep} had weights over 12 decades.")
     return rejected > 0
 
 

@@ -4,10 +4,10 @@ python benchmarks/psd_approximation.py [SEEDS]
 """
 
 import sys
-import time
 from functools import partial
 
 import numpy as np
+from printing import header, row
 from scipy.sparse.linalg import eigsh
 from threadpoolctl import threadpool_limits
 
@@ -51,28 +51,24 @@ def uniform_nystrom(A, seed):
 
 def main(seeds):
     methods = {"ridge": ours, "ridge, PSD": partial(ours, psd=True), "adaptive": partial(ours, method="adaptive")}
+    methods["uniform Nystrom"] = uniform_nystrom
+    header("matrix", *methods)
+    read, covered = {}, []
     for title, A in matrices():
         total = np.vdot(A, A)
-        best = total - (eigsh(A, RANK, return_eigenvectors=False) ** 2).sum()
-        print(f"\n{title}\n{'method':12}{'CPU s':>7}{'read':>8}{'worst ratio':>13}{'within 1.25':>13}{'in 2 s.e.':>11}")
-        for name, method in (methods | {"uniform": uniform_nystrom}).items():
-            seconds, ratios, covered, runs = [], [], 0, min(seeds, 2) if name == "adaptive" else seeds
-            for seed in range(runs):
-                started = time.process_time()
-                U, V, read, estimate = method(A, seed)
-                seconds.append(time.process_time() - started)
+        best, worst = total - (eigsh(A, RANK, return_eigenvectors=False) ** 2).sum(), dict.fromkeys(methods, 0.0)
+        for name, method in methods.items():
+            for seed in range(min(seeds, 2) if name == "adaptive" else seeds):
+                U, V, entries, estimate = method(A, seed)
                 cost = total - 2 * np.vdot(U, A @ V.T) + np.vdot(U.T @ U, V @ V.T)
-                ratios.append(cost / best)
-                covered += bool(estimate) and abs(estimate[0] - cost) <= 2 * estimate[1]
-            within, cover = (
-                f"{sum(ratio <= 1 + EPS for ratio in ratios)}/{runs}",
-                f"{covered}/{runs}" if estimate else "",
-            )
-            print(f"{name:12}{np.median(seconds):7.2f}{read / N**2:8.1%}{max(ratios):13.3f}{within:>13}{cover:>11}")
-    print()
-    for n in (2500, 5000, 10_000, 20_000, 40_000):
-        read = psd_approximation(gaussian_kernel(n), n, rank=RANK, eps=EPS).entries_read
-        print(f"n = {n:6}: {read / n:.0f} entries a point")
+                worst[name], read[name] = max(worst[name], cost / best), max(read.get(name, 0), entries)
+                if name.startswith("ridge"):
+                    covered.append(abs(estimate[0] - cost) <= 2 * estimate[1])
+        row(title, *(f"{ratio:.3f}" for ratio in worst.values()))
+    row("*entries read*", *(f"{entries / N**2:.1%}" for entries in read.values()))
+    each = [psd_approximation(gaussian_kernel(n), n, rank=RANK, eps=EPS).entries_read / n for n in (2500, 40_000)]
+    print(f"\nRidge sampling reads {each[0]:.0f} entries a point at n = 2,500, and {each[1]:.0f} at 40,000.")
+    print(f"The true cost lay within two standard errors of its estimate in {sum(covered)} of {len(covered)} runs.")
 
 
 if __name__ == "__main__":

@@ -6,9 +6,9 @@ python benchmarks/qfnra.py FOLDER [--time-limit 10] [--verifier NAME]...
 import argparse
 import re
 import sys
-import time
-from collections import Counter
 from pathlib import Path
+
+from printing import header, row
 
 from polysys import Answer, decide, read_smtlib
 from polysys.verifiers import VERIFIERS
@@ -23,25 +23,21 @@ def main() -> int:
     files = sorted(arguments.folder.glob("*.smt2"))
     if not files:
         parser.error(f"{arguments.folder} holds no .smt2 file")
-    wrong = 0
+    header("verifier", "decided", "wrong", "left open")
+    any_wrong = False
     for verifier in arguments.verifier or VERIFIERS:
-        tally: Counter[str] = Counter()
-        longest = 0.0
+        wrong, left_open = [], []
         for file in files:
             text = file.read_text(encoding="utf-8")
             stated = re.search(r":status\s+(sat|unsat)", text)
             if stated is None:
                 parser.error(f"{file} states no :status")
-            started = time.perf_counter()
             answer = decide(read_smtlib(text), verifier, arguments.time_limit).answer
-            seconds = time.perf_counter() - started
-            verdict = "open" if answer is Answer.UNKNOWN else "right" if answer == stated[1] else "WRONG"
-            tally[verdict] += 1
-            longest = max(longest, seconds)
-            print(f"{verifier:10} {file.name:44} {answer:8} {verdict:6} {seconds:6.2f} s", flush=True)
-        print(f"{verifier}: {tally['right']} of {len(files)} decided, {tally['WRONG']} wrong, longest {longest:.2f} s")
-        wrong += tally["WRONG"]
-    return int(wrong > 0)
+            if answer != stated[1]:
+                (left_open if answer is Answer.UNKNOWN else wrong).append(file.stem)
+        row(verifier, f"{len(files) - len(left_open)} of {len(files)}", ", ".join(wrong) or 0, ", ".join(left_open))
+        any_wrong |= bool(wrong)
+    return int(any_wrong)
 
 
 if __name__ == "__main__":

@@ -61,22 +61,21 @@ def oversized_files(folder: Path) -> Iterator[Path]:
         yield folder / name
 
 
-def refusal(path: Path) -> str:
-    started = time.perf_counter()
+def refusal(path: Path) -> tuple[float, float]:
+    """The CPU seconds and the megabytes of a whole process that refuses the file."""
     command = [sys.executable, "-c", "from wlra_cli.main import main; main()", "solve", str(path), "--rank", "1"]
     child = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
     _, status, usage = os.wait4(child.pid, 0)
-    message = child.communicate()[1].strip().split(": ", 2)[-1]
-    return (
-        f"{path.name:12} exit {os.waitstatus_to_exitcode(status)}  {time.perf_counter() - started:.2f} s  "
-        f"{usage.ru_utime + usage.ru_stime:.2f} s CPU  {usage.ru_maxrss / 1000:.0f} MB  {message}"
-    )
+    message = child.communicate()[1]
+    if os.waitstatus_to_exitcode(status) != 2:
+        sys.exit(f"{path.name} was not refused: {message}")
+    path.unlink()
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for oversized in oversized_files(Path(scratch)):
-            print(refusal(oversized))
-            oversized.unlink()
+        seconds, memory = zip(*map(refusal, oversized_files(Path(scratch))), strict=True)
         small, large = (reading_seconds(Path(scratch), rows) for rows in (20_000, 200_000))
-    print(f"20,000 x 8: {small:.2f} s CPU; 200,000 x 8: {large:.2f} s CPU; ratio {large / small:.1f}")
+    print(f"A CSV file of 20,000 x 8 is read in {small:.2f} s of CPU, and one of 200,000 x 8 in {large:.1f} s.")
+    print(f"Each of {len(seconds)} oversized files is refused within {max(seconds):.1f} s and {max(memory):.0f} MB.")

@@ -7,8 +7,6 @@ from itertools import combinations
 import numpy as np
 from pyscipopt import Model, quicksum
 
-MODELS = ("factors", "eliminated")
-
 
 def determinant(rows):
     if len(rows) == 1:

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from printing import header, row
 
 from wlra.model.problem import Problem
 from wlra.model.settings import Settings
@@ -35,7 +36,7 @@ def plot_loss(axes: Axes, seeds: int) -> None:
         problem = by_name(name, 0).problem()
         best = solve_problem(problem, Settings(method="varpro")).cost
         runs = [[Settings(eps=1e-3, sketch_size=t, seed=seed, starts=2) for seed in range(seeds)] for t in SIZES]
-        excess = np.array([[sketch_cost(problem, settings) / best - 1 for settings in row] for row in runs])
+        excess = np.array([[sketch_cost(problem, settings) / best - 1 for settings in each] for each in runs])
         (line,) = axes.loglog(SIZES, excess.mean(axis=1), "o-", label=name)
         axes.fill_between(SIZES, excess.min(axis=1), excess.max(axis=1), color=line.get_color(), alpha=0.15)
         print(f"{name:22}", *(f"t={t}: {1 + mean:.4f}" for t, mean in zip(SIZES, excess.mean(axis=1), strict=True)))
@@ -72,10 +73,11 @@ def plot_time(axes: Axes) -> None:
 
 
 def solve_large(seeds: int) -> None:
+    header("instance", "t", "cost / best cost", "longest run, CPU s")
     for name, t in (("blocks2-2000x2000-k1", None), ("columns2-300x2000-k1", None), ("rank2-200x200-k1", 16)):
         problem = by_name(name, 0).problem()
         best = solve_problem(problem, Settings(method="varpro", starts=3)).cost
-        ratios, seconds, cpu_seconds = [], [], []
+        ratios, seconds = [], []
         for seed in range(seeds):
             settings, started = (
                 Settings(0.25, method="sketch", seed=seed, polish=False, sketch_size=t),
@@ -83,13 +85,8 @@ def solve_large(seeds: int) -> None:
             )
             result = solve_problem(problem, settings)
             ratios.append(result.cost / best)
-            seconds.append(result.seconds)
-            cpu_seconds.append(time.process_time() - started)
-        print(
-            f"{name:22} t = {result.details['sketch_size']}  cost / best {min(ratios):.4f} to {max(ratios):.4f}  "
-            f"longest {max(seconds):.1f} s, {max(cpu_seconds):.1f} s of CPU",
-            flush=True,
-        )
+            seconds.append(time.process_time() - started)
+        row(name, result.details["sketch_size"], f"{min(ratios):.4f} to {max(ratios):.4f}", f"{max(seconds):.1f}")
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ python benchmarks/small_methods.py
 import os
 
 import numpy as np
+from printing import header, row
 
 from wlra.algebra import method as exact
 from wlra.errors import MethodRefused
@@ -20,16 +21,15 @@ def timed(method, shape: tuple[int, int], digits: int) -> str:
     A, W = rng.uniform(-9, 9, shape).round(digits - 1), rng.uniform(1, 9, shape).round(digits - 1)
     started = sum(os.times()[:4])
     try:
-        found = method.propose(Problem.from_arrays(A, W, rank=1), Settings(), Clock(300))
+        found = method.propose(Problem.from_arrays(A, W, rank=1), Settings(), Clock(20))
     except MethodRefused:
         return "refused"
-    return f"{sum(os.times()[:4]) - started:.2f} s" + " (not finished)" * bool(found.notes)
+    return f"{sum(os.times()[:4]) - started:.2f} s" + ", not finished" * bool(found.notes)
 
 
 if __name__ == "__main__":
     timed(exact, (2, 2), 1)  # Keeps compilation out of the figures.
-    print("| table | `exact`, 2 digits | `exact`, 16 digits | `naive`, 2 digits | `naive`, 16 digits |")
-    print("| --- | --- | --- | --- | --- |")
+    header("table", "`exact`, 2 digits", "`exact`, 16 digits", "`naive`, 2 digits", "`naive`, 16 digits")
     for shape in ((2, 2), (2, 3), (3, 3), (3, 4)):
         cells = [timed(method, shape, digits) for method in (exact, naive) for digits in (2, 16)]
-        print(f"| {shape[0]} x {shape[1]} |", " | ".join(cells), "|", flush=True)
+        row(f"{shape[0]} x {shape[1]}", *cells)

@@ -1,8 +1,8 @@
-"""The proving solver: beside SCIP, its scaling, its use of two cores, its bounds side by side, and its start-up.
+"""The proving solver: beside SCIP, its scaling and reach, real tables, two cores, the bounds on a box, and start-up.
 
-python benchmarks/solver.py [peers] [scaling] [cores] [bounds] [startup] [--cap SECONDS]
+python benchmarks/solver.py SECTION... [--cap SECONDS] [--tables FOLDER]
 
-With no section named, all run. Instances are generated; `peers` needs pyscipopt. Tables are printed as Markdown.
+`peers` needs pyscipopt. `real` and `open` need a FOLDER of real tables, as NAME.npz with A and W.
 """
 
 import argparse
@@ -11,8 +11,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
+
+import numpy as np
+from printing import header, row
 
 import wlra
 from wlra.prove.subspace import prover
@@ -28,73 +33,84 @@ SCALING = {
     "k": [f"planted-300x300-k{k}" for k in (1, 5, 20)] + [f"missing-8x200-k{k}" for k in (1, 2, 3)],
     "r": [f"blocks{r}-1000x1000-k1" for r in (2, 3, 4, 5)],
 }
+REACH = """planted-1000x1000-k10 missing-100x100-k3 blocks4-2000x2000-k1 blocks2-1000x1000-k2
+noise-6x50-k1 noise-8x8-k1 noise-5x10-k2"""
+REAL = "hdfn_flux-k2 rrlyrae_ugriz-k2 mortality_ew_male-k2 fertility-k1 pmf_stlouis_metals-k1 dino_trimmed-k4"
+OPEN = "pmf_stlouis-k1 pmf_stlouis_metals-k2 pmf_stlouis-k4 giraffe-k6 face_trimmed-k4"
 LONG_SEARCH = "noise-7x100-k1"
 
 
 def timed(instance, repeats=1, **options):
-    """The result and the median wall time, which includes the check."""
+    """The result and the median wall time, with the check but not compiling. Repeats stop after two seconds."""
     times = []
-    for _ in range(repeats):
+    while len(times) < repeats and sum(times) < 2:
         started = time.perf_counter()
         result = wlra.solve(instance.A, weights=instance.W, rank=instance.k, **options)
-        times.append(time.perf_counter() - started)
+        times.append(time.perf_counter() - started - result.compile_seconds)
     return result, statistics.median(times)
 
 
-def row(*cells):
-    print("|", " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+def peers(options):
+    from scip_models import seconds_to_close
 
-
-def header(*names):
-    print()
-    row(*names)
-    row(*["---"] * len(names))
-
-
-def peers(cap):
-    from scip_models import MODELS, seconds_to_close
-
-    header("instance", "wlra, s", *(f"SCIP {name}, s" for name in MODELS), "times faster")
-    instances = {name: generators.by_name(name) for name in PEERS.split()}
+    header("instance", "wlra, s", "SCIP, s", "times faster")
+    instances, model, cap = {name: generators.by_name(name) for name in PEERS.split()}, options.scip_model, options.cap
     ours = {name: timed(instance, 5, workers=1) for name, instance in instances.items()}
     assert all(result.status == "optimal" for result, _ in ours.values())
     ratios = []
     with open_executor() as pool:  # SCIP is timed in CPU seconds, so its runs may share the machine.
         runs = {
-            name: [pool.submit(seconds_to_close, it.A, it.W, it.k, ours[name][0].cost, model, cap) for model in MODELS]
+            name: pool.submit(seconds_to_close, it.A, it.W, it.k, ours[name][0].cost, model, cap)
             for name, it in instances.items()
         }
         for name, (_, seconds) in ours.items():
-            theirs = [run.result() for run in runs[name]]
-            ratios.append(min(spent or cap for spent in theirs) / seconds)
-            row(name, seconds, *(spent or f"> {cap:g}" for spent in theirs), round(ratios[-1]))
-    print(f"\nGeometric mean {statistics.geometric_mean(ratios):.0f}, least {min(ratios):.1f}")
+            theirs = runs[name].result()
+            ratios.append((theirs or cap) / seconds)
+            row(name, seconds, theirs or f"> {cap:g}", round(ratios[-1]))
+    print(f"\nThe ratios have a geometric mean of {statistics.geometric_mean(ratios):.0f}.")
 
 
-def scaling(cap):
+def scaling(options):
     header("varies", "instance", "status", "method", "nodes", "solve, s", "verify, s")
     for parameter, names in SCALING.items():
         for name in names:
             instance = generators.by_name(name)
-            result, seconds = timed(instance, 3, workers=1, time_limit=cap)
+            result, seconds = timed(instance, 3, workers=1, time_limit=options.cap)
             started = time.perf_counter()
             wlra.verify(instance.A, result.certificate, weights=instance.W)
             row(parameter, name, result.status, result.method, result.nodes, seconds, time.perf_counter() - started)
 
 
-def cores(cap):
+def outcomes(names, options):
+    header("instance", "shape", "missing", "status", "method", "cost", "share proved", "seconds")
+    for name in names.split():
+        instance = generators.by_name(name) if name.count("-") == 2 else real_table(name, options.tables)
+        result, seconds = timed(instance, time_limit=options.cap)
+        shape, missing = "{} x {}".format(*instance.A.shape), f"{np.mean(instance.W == 0):.0%}"
+        share = f"{np.floor(1e4 * result.lower_bound / result.cost) / 100:.2f}%"
+        row(name, shape, missing, result.status, result.method, f"{result.cost:.6g}", share, seconds)
+
+
+def real_table(name, folder):
+    if folder is None:
+        sys.exit("give the folder of real tables as --tables")
+    stem, rank = name.split("-k")
+    stored = np.load(folder / f"{stem}.npz")
+    return SimpleNamespace(A=stored["A"].astype(float), W=stored["W"].astype(float), k=int(rank))
+
+
+def cores(options):
     header("instance", "workers", "status", "nodes", "seconds")
-    times = {1: [], 2: []}
-    for workers in (1, 2) * 2:
-        result, seconds = timed(generators.by_name(LONG_SEARCH), workers=workers, time_limit=10 * cap)
-        times[workers].append(seconds)
-        row(LONG_SEARCH, workers, result.status, result.nodes, seconds)
-    print(f"\nTwo workers are {min(times[1]) / min(times[2]):.2f} times faster, taking the quicker run of each")
+    times = {}
+    for workers in (1, 2):
+        result, times[workers] = timed(generators.by_name(LONG_SEARCH), workers=workers, time_limit=10 * options.cap)
+        row(LONG_SEARCH, workers, result.status, result.nodes, times[workers])
+    print(f"\nTwo workers are {times[1] / times[2]:.1f} times as fast as one.")
 
 
-def bounds(cap):
+def bounds(options):
     """Each way to bound a box, alone in a tree."""
-    kinds, limit = ("aligned", "axes", "dual"), cap / 6
+    kinds, limit = ("aligned", "axes", "dual"), options.cap / 12
     instances = {name: generators.by_name(name) for name in ("missing-8x100-k2", "noise-7x10-k1", "noise-4x10-k2")}
     instances["biclique 8x8"] = meb.biclique_instance(generators.random_graph(8, 8, 0.6))
     header("instance", *(f"{kind}: nodes, s" for kind in kinds))
@@ -131,11 +147,14 @@ def startup(_):
 
 if __name__ == "__main__":
     sections = {section.__name__: section for section in (peers, scaling, cores, bounds, startup)}
+    sections |= {"reach": partial(outcomes, REACH), "real": partial(outcomes, REAL), "open": partial(outcomes, OPEN)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("sections", nargs="*")
+    parser.add_argument("sections", nargs="+", choices=sections)
     parser.add_argument("--cap", type=float, default=60.0, help="seconds allowed to each solver on each instance")
+    parser.add_argument("--tables", type=Path)
+    parser.add_argument("--scip-model", choices=("eliminated", "factors"), default="eliminated")
     chosen = parser.parse_args()
     for warm_up in ("noise-3x4-k1", "noise-4x4-k2", "missing-5x20-k2", "blocks2-40x40-k1", "planted-9x9-k2"):
         timed(generators.by_name(warm_up))
-    for section in chosen.sections or sections:
-        sections[section](chosen.cap)
+    for section in chosen.sections:
+        sections[section](chosen)

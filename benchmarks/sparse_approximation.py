@@ -3,12 +3,12 @@
 python benchmarks/sparse_approximation.py [SEEDS]
 """
 
-import resource
 import sys
 import time
 from functools import partial
 
 import numpy as np
+from printing import header, peak_gigabytes, row
 from scipy import sparse
 from scipy.sparse.linalg import svds
 from sklearn.utils.extmath import randomized_svd
@@ -51,24 +51,24 @@ def cost(A, U, V):
     return A.data @ A.data - 2 * np.vdot(U, A @ V.T) + np.vdot(U.T @ U, V @ V.T)
 
 
+def measure(method, A, best, seeds):
+    seconds, ratios = [], []
+    for seed in range(seeds):
+        started = time.process_time()
+        U, V = method(A, seed)
+        seconds.append(time.process_time() - started)
+        ratios.append(cost(A, U, V) / best)
+    return f"{np.median(seconds):.2g}, {max(ratios):.4f}"
+
+
 def main(seeds):
     methods = {"wlra default": partial(ours, None)} | {f"wlra {kind}": partial(ours, kind) for kind in KINDS}
     methods |= {"svds": scipy_svds} | {f"randomized_svd n_iter={n}": partial(scikit_learn, n) for n in (0, 1, "auto")}
-    for decay in (1.0, 0.5):
-        A = topics(decay)
-        best = cost(A, *scipy_svds(A, 0))
-        print(f"\ndecay {decay}: {A.nnz:,} nonzeros; the optimum is {best / (A.data @ A.data):.1%} of the total")
-        print(f"{'method':28}{'CPU s':>7}{'worst cost / optimum':>22}{'within 1.1':>12}")
-        for name, method in methods.items():
-            seconds, ratios = [], []
-            for seed in range(seeds):
-                started = time.process_time()
-                U, V = method(A, seed)
-                seconds.append(time.process_time() - started)
-                ratios.append(cost(A, U, V) / best)
-            within = f"{sum(ratio <= 1 + EPS for ratio in ratios)}/{seeds}"
-            print(f"{name:28}{np.median(seconds):7.2f}{max(ratios):22.4f}{within:>12}", flush=True)
-    print(f"\npeak memory of the whole run: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
+    tables = [(A, cost(A, *scipy_svds(A, 0))) for A in map(topics, (1.0, 0.5))]
+    header("method", "singular values near 1/i", "near 1/sqrt(i)")
+    for name, method in methods.items():
+        row(name, *(measure(method, A, best, seeds) for A, best in tables))
+    print(f"\nThe whole run peaks at {peak_gigabytes():.2f} GB.")
 
 
 if __name__ == "__main__":

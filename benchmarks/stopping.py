@@ -1,13 +1,12 @@
-"""Whether solves stop on time: python benchmarks/stopping.py [PART OF A CASE'S NAME ...]
+"""Whether solves stop on time: python benchmarks/stopping.py [CASE ...]
 
 Each case runs in a fresh process: once to its limit, and once for each signal, sent part of the way to that limit.
 A solve may take its limit plus 10% plus a second, and 2 s to answer a signal. Times include validating the arrays.
-On a busy machine, read the processor times, which are in brackets.
+On a busy machine, read the processor times.
 """
 
 import json
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -15,6 +14,7 @@ import time
 
 import numpy as np
 import psutil
+from printing import header, peak_gigabytes, row
 
 # Rows, columns, rank, share missing, noise, method, limit.
 CASES = {
@@ -52,20 +52,15 @@ def solve(name: str) -> None:
     print(json.dumps([time.monotonic(), time.process_time()]), flush=True)
     try:
         result = wlra.solve(A, W, rank=k, method=method, time_limit=limit)
-        share = result.cost / total
-        outcome = f"{result.status}, cost {share:.2g} of the total, {result.lower_bound / result.cost:.0%} proved"
+        outcome = f"{result.status}, at {result.cost / total:.2g} of the cost of a fit of 0"
     except KeyboardInterrupt:
         outcome = "stopped before the search"
     print(json.dumps([time.monotonic(), time.process_time(), outcome, peak_gigabytes()]), flush=True)
     os._exit(0)
 
 
-def peak_gigabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
-
-
 def measure(name: str, number: signal.Signals | None) -> bool:
-    limit = CASES[name][-1]
+    m, n, k, *_, limit = CASES[name]
     allowed = 1.1 * limit + 1
     with subprocess.Popen([sys.executable, __file__, "--solve", name], stdout=subprocess.PIPE, text=True) as child:
         since = json.loads(child.stdout.readline())
@@ -77,12 +72,8 @@ def measure(name: str, number: signal.Signals | None) -> bool:
                 allowed = 2
         *ended, outcome, memory = json.loads(child.stdout.readline() or '[0, 0, "stopped before the search", 0]')
     seconds, processor = np.maximum(np.subtract(ended, since), 0)
-    stop = number.name if number else f"limit {limit}"
-    print(
-        f"{name:18} {stop:9} {seconds:6.2f} s ({processor:5.2f}) of {allowed:4.1f}"
-        f" {'LATE' if seconds > allowed else 'ok':4} {memory:4.1f} GB  {outcome}",
-        flush=True,
-    )
+    stop, verdict = number.name if number else f"limit of {limit} s", "yes" if seconds <= allowed else "NO"
+    row(name, f"{m} x {n}", k, stop, f"{seconds:.2f}", f"{processor:.2f}", verdict, f"{memory:.1f}", outcome)
     return bool(seconds <= allowed)
 
 
@@ -90,6 +81,9 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--solve"]:
         signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell turns it off for jobs in the background.
         solve(sys.argv[2])
-    names = [name for name in CASES if any(part in name for part in sys.argv[1:] or [""])]
+    names = sys.argv[1:] or CASES
+    if unknown := set(names) - set(CASES):
+        sys.exit(f"no case is called {min(unknown)}; there are {', '.join(CASES)}")
+    header("case", "shape", "k", "stopped by", "seconds", "CPU s", "on time", "peak GB", "outcome")
     on_time = [measure(name, number) for name in names for number in (None, *SIGNALS)]
     sys.exit(not all(on_time))

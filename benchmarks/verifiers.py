@@ -6,6 +6,8 @@ python benchmarks/verifiers.py [--seeds 1]
 import argparse
 import os
 
+from printing import header, row
+
 from wlra.model.settings import Settings
 from wlra.runtime.clock import Clock
 from wlra.sketch.method import propose
@@ -21,7 +23,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=1)
     seeds = range(parser.parse_args().seeds)
-    print("| verifier | instance | t | unknowns | degree | questions | closed | CPU |\n" + "| --- " * 8 + "|")
+    header("verifier", "instance", "t", "unknowns", "degree", "questions", "closed", "CPU s")
     for verifier, names in LARGEST.items():
         for name, seed in ((name, seed) for name in names for seed in seeds):
             problem, started = by_name(name, seed).problem(), sum(os.times()[:4])
@@ -29,4 +31,4 @@ if __name__ == "__main__":
             cells = [found.details[field] for field in ("sketch_size", "unknowns", "degree")]
             cells += [len(found.details["binary_search"]), "no" if "not close" in "".join(found.notes) else "yes"]
             seconds = sum(os.times()[:4]) - started
-            print(f"| {verifier} | `{name}` |", " | ".join(map(str, cells)), f"| {seconds:.1f} s |", flush=True)
+            row(verifier, name, *cells, f"{seconds:.1f}")

@@ -1,0 +1,93 @@
+"""Run sections of docs/benchmarks.md, and print their figures as Markdown.
+
+With no section named, all run but those whose folder was not given. Each has a process of its own.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+PAGE = HERE.parent / "docs" / "benchmarks.md"
+# On the page, the output of each stands between <!-- NAME --> and <!-- end -->.
+SECTIONS = {
+    "peers": "solver.py peers",
+    "scaling": "solver.py scaling",
+    "reach": "solver.py reach",
+    "real": "solver.py real --tables {tables}",
+    "open": "solver.py open --tables {tables}",
+    "cores": "solver.py cores",
+    "bounds": "solver.py bounds",
+    "startup": "solver.py startup",
+    "stopping": "stopping.py tree blocks rank-200 rank-500 largest",
+    "gram": "gram.py --cap 30",
+    "models": "models.py",
+    "fills": "impute.py tables",
+    "ratings": "impute.py ratings",
+    "outliers": "impute.py outliers",
+    "local": "local_search.py --seconds 5",
+    "local-real": "local_search.py --tables {tables}",
+    "hardness": "hardness.py --plot {docs}/hardness.png",
+    "critical-points": "critical_points.py 2",
+    "small": "small_methods.py",
+    "sketch": "sketch.py --large",
+    "verifiers": "verifiers.py",
+    "smtlib": "qfnra.py {smtlib}",
+    "sparse": "sparse_approximation.py",
+    "psd": "psd_approximation.py",
+    "locate": "locate.py",
+    "reading": "reading.py",
+    "portability": "portability.py",
+}
+
+
+def run(name, folders):
+    script, *arguments = (word.format(**folders) for word in SECTIONS[name].split())
+    lines = []
+    with subprocess.Popen([sys.executable, HERE / script, *arguments], stdout=subprocess.PIPE, text=True) as child:
+        for line in child.stdout:
+            print(line, end="", flush=True)
+            lines.append(line)
+    return "".join(lines).strip(), child.returncode == 0
+
+
+def put_on_page(name, figures):
+    place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    text, count = place.subn(lambda _: f"\n{figures}\n\n", PAGE.read_text("utf-8"))
+    if count != 1:
+        sys.exit(f"{PAGE} has {count} places for {name}")
+    PAGE.write_text(text, "utf-8")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    parser.add_argument("--update", action="store_true", help="also replace the figures in docs/benchmarks.md")
+    parser.add_argument("--tables", type=Path, help="a folder of the real tables, as NAME.npz with A and W")
+    parser.add_argument("--smtlib", type=Path, help="a folder of SMT-LIB files")
+    options = parser.parse_args()
+    folders = {"docs": PAGE.parent, "tables": options.tables, "smtlib": options.smtlib}
+    lacking = {name: key for name in SECTIONS for key in folders if f"{{{key}}}" in SECTIONS[name] and not folders[key]}
+    for name in options.sections:
+        if name not in SECTIONS:
+            parser.error(f"no section is called {name}")
+        if name in lacking:
+            parser.error(f"the section {name} needs --{lacking[name]}")
+    failed = []
+    for name in options.sections or [name for name in SECTIONS if name not in lacking]:
+        print(f"\n## {name}", flush=True)
+        started = time.perf_counter()
+        figures, passed = run(name, folders)
+        print(f"({name} took {time.perf_counter() - started:.0f} s)", file=sys.stderr)
+        if not passed:
+            failed.append(name)
+        elif options.update:
+            put_on_page(name, figures)
+    sys.exit(f"failed, and not put on the page: {', '.join(failed)}" if failed else 0)
+
+
+if __name__ == "__main__":
+    main()
