@@ -24,11 +24,13 @@ def timed(method, shape: tuple[int, int], digits: int) -> str:
         found = method.propose(Problem.from_arrays(A, W, rank=1), Settings(), Clock(20))
     except MethodRefused:
         return "refused"
-    return f"{sum(os.times()[:4]) - started:.2f} s" + ", not finished" * bool(found.notes)
+    is_open = not found.details["minimal_polynomial"] if method is exact else "not close" in "".join(found.notes)
+    return f"{sum(os.times()[:4]) - started:.2f} s" + ", not finished" * is_open
 
 
 if __name__ == "__main__":
-    timed(exact, (2, 2), 1)  # Keeps compilation out of the figures.
+    for digits in (2, 16):  # Keeps the compilation of both routes out of the figures.
+        timed(exact, (3, 3), digits)
     header("table", "`exact`, 2 digits", "`exact`, 16 digits", "`naive`, 2 digits", "`naive`, 16 digits")
     for shape in ((2, 2), (2, 3), (3, 3), (3, 4)):
         cells = [timed(method, shape, digits) for method in (exact, naive) for digits in (2, 16)]
