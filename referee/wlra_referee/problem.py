@@ -23,6 +23,7 @@ class Problem:
             m, n = self.shape = tuple(data.integers("shape", 1, 2**31, 2))
             self.convention: str = data.choice("convention", *_SQUARED_WEIGHT)
             self.values: Vector = data.numbers("values", None)
+            require(len(self.values) > 0, "there is no observed cell")
             self.rows: list[int] = data.integers("rows", 0, m, len(self.values))
             self.columns: list[int] = data.integers("columns", 0, n, len(self.values))
             given = data.numbers("given", len(self.values), each="positive")

@@ -14,11 +14,14 @@ from scipy.sparse import coo_array
 import wlra
 from wlra.check.checker import Checker
 from wlra.check.model import Reduction, model_bound
+from wlra.local.models.convex import rounds
+from wlra.local.models.frame import Frame
 from wlra.model.inputs import as_problem
 from wlra.model.objective import Objective
 from wlra.model.problem import Problem
 from wlra.model.proof import Model, Parts, Relay
 from wlra.model.settings import Settings
+from wlra.runtime.clock import Clock
 from wlra.solver import export_problem, solve_problem
 from wlra_referee.claim import check as referee
 from wlra_referee.fields import Rejected
@@ -227,6 +230,18 @@ def test_with_the_rank_free_a_ridge_shrinks_the_singular_values():
     assert nothing.status == "optimal" and not nothing.U.any()
 
 
+@pytest.mark.parametrize("offsets", [None, "columns"])
+def test_a_ridge_whose_square_overflows_leaves_no_component(offsets):
+    result = wlra.solve(noisy(0, 3, 6)[0], ridge=1e200, offsets=offsets, time_limit=5)
+    assert result.status == "optimal" and not result.U.any()
+
+
+def test_rounds_can_go_on_from_a_fit_with_no_component():
+    A = noisy(0, 3, 6)[0]
+    frame = Frame(as_problem(A, rank=1).posed(None, Objective(ridge=100.0)))
+    assert [frame.rank_of(found.pair) for found in itertools.islice(rounds(frame, None, 0, Clock()), 2)] == [0, 0]
+
+
 def test_a_huge_sparse_table_is_proved_and_never_made_dense(monkeypatch):
     monkeypatch.setattr(Problem, "_dense", lambda *_: pytest.fail("the table was made dense"))
     rng, shape = np.random.default_rng(0), (60, 500_000)
@@ -244,7 +259,9 @@ def test_the_offset_of_an_empty_line_fills_nothing():
     assert result.cost == pytest.approx(brute_force(A, W, 1, "both"), rel=1e-4)
 
 
-@pytest.mark.parametrize(("values", "weights"), [(1e-60, 1.0), (1e50, 1e-70), (1.0, 1e60)])
+@pytest.mark.parametrize(
+    ("values", "weights"), [(1e-60, 1.0), (1e50, 1e-70), (1.0, 1e60), (1e100, 1e30), (1e-60, 1e-50)]
+)
 def test_units_change_nothing(values, weights):
     A, W, model, result = solved("free")
     scaled = wlra.solve(A * values, W * weights, offsets="both", ridge=model["ridge"] * values * weights**2)

@@ -143,12 +143,14 @@ def require_tilt_is_paid_for(problem: Problem, step: Model, reduction: Reduction
         require(cells.objective.nonnegative and (raised >= tilt).all(), "only non-negative factors can raise a tilt")
         tilt = raised
     require(m <= MAX_SHORT_SIDE, "the short side is too long for a tilt")
-    allowed = Ball.of(np.eye(m)) * ridge
+    # In a unit near the ridge, whose square may be out of range. The room in `_gram` covers entries that underflow.
+    unit = np.ldexp(1.0, -np.frexp(ridge)[1])
+    allowed = Ball.of(np.eye(m)) * (ridge * unit)
     if step.pads is not None:
-        allowed = allowed + Ball.of(reduction.pads) @ reduction.pads.T / step.size
+        allowed = allowed + Ball.of(reduction.pads) @ reduction.pads.T / step.size * unit
     share = float((1.0 - Ball.of(reduction.imbalance) / ridge).lower())
-    holds = share > 0 and is_positive_semidefinite(allowed * (Ball.of(share).squared() * ridge) - _gram(cells, tilt))
-    require(holds, "the ridge does not pay for the tilt")
+    spare = allowed * (Ball.of(share).squared() * (ridge * unit)) - _gram(cells, tilt * unit)
+    require(share > 0 and is_positive_semidefinite(spare), "the ridge does not pay for the tilt")
 
 
 def _bound(problem: Problem, step: Model, checker: Checker) -> float:
@@ -178,7 +180,7 @@ def granting(kind: str, bound: Callable[[], float]) -> float:
         with np.errstate(all="ignore"):
             granted = bound() * (1 - WEIGHT_SLACK)
         require(granted < np.inf, "the bound is not a number")
-    except (InvalidCertificate, np.linalg.LinAlgError, MemoryError) as error:
+    except (InvalidCertificate, np.linalg.LinAlgError, MemoryError, OverflowError) as error:
         raise InvalidCertificate(f"{kind} step: {error}") from None
     require_standard_doubles()
     return granted if granted > 2.0**-900 else 0.0

@@ -7,7 +7,7 @@ import numpy as np
 
 from wlra.check.checker import Checker
 from wlra.check.custody import seal
-from wlra.check.instance import integers, require, selection
+from wlra.check.instance import floats, integers, require, selection
 from wlra.check.model import Reduction, granting, require_tilt_is_paid_for
 from wlra.check.root import Root
 from wlra.check.steps import tree
@@ -45,6 +45,7 @@ def _walk(tables: list[_Table], step: Relay) -> Iterator[tuple[int, Wave, Boxes,
     ):
         chosen = selection(wave.boxes, "boxes", len(numbers))
         require(0 < wave.level < np.inf, "the level must be positive")
+        floats(wave.moves.multipliers, "multipliers", len(chosen), None)
         done = tree.apply_moves(boxes.take(chosen), float(wave.level), wave.moves)
         yield int(turn), wave, boxes.take(chosen), numbers[chosen]
         boxes = Boxes.join([boxes.take(np.delete(np.arange(len(numbers)), chosen)), done.lower, done.upper])

@@ -44,8 +44,9 @@ class Boxes:
 
     def __init__(self, instance: Instance) -> None:
         m, k = instance.shape[0], instance.rank
-        self.open, ones = {}, [ONE] * (k * (m - k))
-        for number, pivots in enumerate(row_sets(instance)):
+        self.open, charts = {}, row_sets(instance)
+        ones = [ONE] * (k * (m - k))
+        for number, pivots in enumerate(charts):
             others = tuple(i for i in range(m) if i not in pivots)
             self.open[number] = Box(pivots, others, [-one for one in ones], ones, ZERO)
         self._unused_numbers = count(len(self.open))
