@@ -4,7 +4,6 @@ With no section named, all run but those whose folder was not given. Each has a 
 """
 
 import argparse
-import re
 import subprocess
 import sys
 import time
@@ -54,12 +53,12 @@ def run(name, folders):
     return "".join(lines).strip(), child.returncode == 0
 
 
-def put_on_page(name, figures):
-    place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    text, count = place.subn(lambda _: f"\n{figures}\n\n", PAGE.read_text("utf-8"))
-    if count != 1:
-        sys.exit(f"{PAGE} has {count} places for {name}")
-    PAGE.write_text(text, "utf-8")
+def with_figures(page, name, figures):
+    before, opening, rest = page.partition(f"<!-- {name} -->\n")
+    _, closing, after = rest.partition("<!-- end -->")
+    if not closing:
+        sys.exit(f"{PAGE} has no place for {name}")
+    return f"{before}{opening}\n{figures}\n\n{closing}{after}"
 
 
 def main():
@@ -85,7 +84,7 @@ def main():
         if not passed:
             failed.append(name)
         elif options.update:
-            put_on_page(name, figures)
+            PAGE.write_text(with_figures(PAGE.read_text("utf-8"), name, figures), "utf-8")
     sys.exit(f"failed, and not put on the page: {', '.join(failed)}" if failed else 0)
 
 

@@ -8,6 +8,7 @@ digit, or by the default eps, which is as much as another machine must reproduce
 import math
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -136,6 +137,15 @@ def test_paths_that_the_manual_and_the_source_name_exist():
     for source in (source for folder in SOURCES for source in ROOT.glob(f"{folder}/**/*.py")):
         named.update(re.findall(r"docs/[\w-]+\.md", source.read_text("utf-8")))
     assert named and not [path for path in named if not (ROOT / path).exists()]
+
+
+def test_each_benchmark_replaces_its_own_figures_alone():
+    script = runpy.run_path(str(ROOT / "benchmarks" / "run.py"))
+    page = script["PAGE"].read_text("utf-8")
+    text = re.sub(r"<!-- [\w-]+ -->.*?<!-- end -->", "", page, flags=re.DOTALL)
+    for name in script["SECTIONS"]:
+        page = script["with_figures"](page, name, name)
+    assert re.sub(r"<!-- ([\w-]+) -->\s+\1\s+<!-- end -->", "", page) == text
 
 
 def test_a_page_that_is_right_passes():
