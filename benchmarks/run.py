@@ -39,6 +39,7 @@ SECTIONS = {
     "psd": "psd_approximation.py",
     "locate": "locate.py",
     "reading": "reading.py",
+    "exports": "exports.py",
     "portability": "portability.py",
 }
 
