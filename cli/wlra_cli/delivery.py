@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from wlra.files.placing import Files, real
-from wlra_cli.output import BadInput, check_writable, print_fields, print_json, say, write_files
+from wlra.files.placing import Files, check_writable, real, write_files
+from wlra_cli.output import BadInput, print_fields, print_json, say
 
 if TYPE_CHECKING:
     from wlra.model.table import Labels

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from wlra_cli.output import rounded_down, table_text
+from wlra.files.digits import rounded_down
+from wlra_cli.output import table_text
 
 Fields = list[tuple[str, object]]
 

@@ -11,21 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from wlra.files.digits import rounded_down, rounded_up
+from wlra.files.placing import check_writable, write_files
 from wlra_cli.graph_options import together
-from wlra_cli.output import (
-    BadInput,
-    check_writable,
-    force_option,
-    json_option,
-    print_fields,
-    print_json,
-    printable,
-    rounded_down,
-    rounded_up,
-    say,
-    table_text,
-    write_files,
-)
+from wlra_cli.output import BadInput, force_option, json_option, print_fields, print_json, printable, say, table_text
 
 if TYPE_CHECKING:
     from wlra_reductions.generated import Generated

@@ -8,10 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wlra.files.digits import rounded_down as rounded_down
-from wlra.files.digits import rounded_up as rounded_up
-from wlra.files.placing import check_writable as check_writable
-from wlra.files.placing import write_files as write_files
+from wlra.files.placing import write_files
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

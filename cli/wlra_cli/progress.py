@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from wlra_cli.output import rounded_down
+from wlra.files.digits import rounded_down
 
 if TYPE_CHECKING:
     from wlra.model.record import Progress

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from wlra.files.digits import rounded_down, rounded_up
 from wlra_cli.details import Fields, detail_fields
-from wlra_cli.output import print_fields, rounded_down, rounded_up, say, table_text
+from wlra_cli.output import print_fields, say, table_text
 
 if TYPE_CHECKING:
     from wlra.files.instance import Loaded

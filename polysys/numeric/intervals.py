@@ -40,7 +40,7 @@ class Interval(NamedTuple):
 ZERO, ONE = Interval(Fraction(0), Fraction(0)), Interval(Fraction(1), Fraction(1))
 LINE = Interval(-math.inf, math.inf, True, True)
 POSITIVE, NEGATIVE = Interval(Fraction(0), math.inf, True, True), Interval(-math.inf, Fraction(0), True, True)
-NONNEGATIVE, NONPOSITIVE = POSITIVE._replace(low_open=False), NEGATIVE._replace(high_open=False)
+NONNEGATIVE = POSITIVE._replace(low_open=False)
 
 
 def meet(a: Interval, b: Interval) -> Interval:

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wlra.check.fit import price
 from wlra.local.descent import Fit, descend, starts
 from wlra.model.arrays import Floats
-from wlra.model.certificate import Certificate
+from wlra.model.factors import Factors
 from wlra.model.problem import Problem
-from wlra.model.proof import Parts
 from wlra.model.settings import Settings
 from wlra.runtime.clock import Clock
 from wlra.solver import solve_problem
@@ -83,8 +81,8 @@ def solve_biclique(
             break
         if (weight >= LEAST_PROOF_PENALTY and fit.cost >= best.left_out - SLACK) or weight >= last_weight:
             eps = _coarsest_eps(fit.cost, best.left_out)
-            settings = Settings(eps=eps, time_limit=clock.remaining or 1e-3, seed=seed)
-            result = solve_problem(problem, settings, resume=_starting_from(problem, fit))
+            settings = Settings(eps=eps, time_limit=clock.remaining or 1e-3, seed=seed, starts=1)
+            result = solve_problem(problem, settings, start=Factors.plain(fit.U, fit.V))
             best.offer(result.U, result.V)
             bound, interrupted = max(bound, (result.lower_bound, weight)), result.status == "interrupted"
             settled = most_biclique_edges(core, bound[0]) == best.biclique.edges
@@ -106,12 +104,6 @@ def _local_search(problem: Problem, best: _Incumbent, seed: int, clock: Clock) -
     indicator[list(best.biclique.left)] = 1
     fits.append(descend(problem, indicator, clock))
     return min(fits, key=lambda fit: fit.cost)
-
-
-def _starting_from(problem: Problem, fit: Fit) -> Certificate:
-    """A certificate that proves nothing, and hands the solver these factors."""
-    cost = price(problem, fit.U, fit.V).cost
-    return Certificate(problem.digest, problem.rank, 0.0, cost, fit.U, fit.V, Parts()).sealed()
 
 
 def _coarsest_eps(cost: float, left_out: int) -> float:

@@ -14,9 +14,9 @@ from click.testing import CliRunner
 from numpy.testing import assert_allclose
 
 import wlra
+from wlra.files.digits import rounded_down, rounded_up
 from wlra.model.record import Progress
 from wlra_cli.main import main
-from wlra_cli.output import rounded_down, rounded_up
 from wlra_cli.progress import live_progress
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

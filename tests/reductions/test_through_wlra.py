@@ -37,7 +37,7 @@ def test_too_small_a_penalty_proves_nothing_false():
 
 
 def test_proved_rests_on_the_lower_bound_and_not_on_the_status(monkeypatch):
-    def one_short(problem, settings, resume):
+    def one_short(problem, settings, start):
         return replace(solve_problem(problem, settings), lower_bound=1.0)
 
     monkeypatch.setattr(through_wlra, "solve_problem", one_short)

@@ -128,7 +128,7 @@ def test_compiling_is_shown_and_not_charged(monkeypatch):
         stages.append(progress.stage)
         now[0] += 30 * 10**9 * (stages == ["compiling"])
 
-    monkeypatch.setattr(descent, "_descend", lambda *given: fresh(1) and usual(*given))
+    monkeypatch.setattr(descent, "_descend", lambda *given, **named: fresh(1) and usual(*given, **named))
     problem = Problem.from_arrays(np.diag([3.0, 1]), np.array([[1.0, 2], [2, 4]]), rank=1)
     with timeline.using(timeline.WallTime()):
         result = solve_problem(problem, Settings(time_limit=2, workers=1), on_progress)

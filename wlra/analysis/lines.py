@@ -20,10 +20,14 @@ _HEAVIEST = 30
 
 
 def residuals(problem: Problem, fit: Factors) -> Floats:
-    """W * (A - fit) for each observed cell."""
+    return problem.weights * errors_of(problem, fit)
+
+
+def errors_of(problem: Problem, fit: Factors) -> Floats:
+    """A - fit for each observed cell."""
     rows, columns = problem.rows, problem.columns
     product = fitted_entries(rows, columns, np.array(fit.U, order="C"), np.array(fit.V.T, order="C"))
-    return problem.weights * (problem.values - fit.row_offsets[rows] - fit.column_offsets[columns] - product)
+    return problem.values - fit.row_offsets[rows] - fit.column_offsets[columns] - product
 
 
 def by_row(problem: Problem, values: Floats) -> Balanced:

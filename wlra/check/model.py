@@ -23,7 +23,7 @@ MAX_SHORT_SIDE = 4000
 """For the norm of a tilt, which takes a square matrix of this order."""
 
 
-class Cells(NamedTuple):
+class Upright(NamedTuple):
     """A problem with its short side down. The entries keep the problem's order."""
 
     shape: tuple[int, int]
@@ -32,7 +32,7 @@ class Cells(NamedTuple):
     objective: Objective
 
     @classmethod
-    def of(cls, problem: Problem) -> "Cells":
+    def of(cls, problem: Problem) -> "Upright":
         m, n = problem.shape
         if m <= n:
             return cls((m, n), problem.rows, problem.columns, problem.objective)
@@ -43,7 +43,7 @@ class Reduction:
     """What a step's own fields prove: a cost of `constant` or more, plus that of the plain `table`, up to `slip`."""
 
     def __init__(self, problem: Problem, step: Model) -> None:
-        self._problem, self._cells, self._step = problem, Cells.of(problem), step
+        self._problem, self._cells, self._step = problem, Upright.of(problem), step
         (m, n), rows, columns, objective = self._cells
         self.pads = np.zeros((m, 0)) if step.pads is None else floats(step.pads, "pads", m, None)
         require(self.pads.shape[1] <= m, "there are too many pads")
@@ -98,7 +98,7 @@ def _given(array: Floats | None, name: str, length: int) -> Floats:
     return floats(array, name, length)
 
 
-def _imbalance(cells: Cells, tilt: Floats) -> float:
+def _imbalance(cells: Upright, tilt: Floats) -> float:
     """At least the Frobenius norm of a change that makes the tilt sum to 0 along every line with an offset."""
     sides = zip((cells.rows, cells.columns), cells.shape, strict=True)
     fitted = cells.objective.has_row_offsets, cells.objective.has_column_offsets
@@ -112,7 +112,7 @@ def _imbalance(cells: Cells, tilt: Floats) -> float:
     return float((total * Ball.of(float(sum(cells.shape))).sqrt()).upper()) if any(fitted) else 0.0
 
 
-def _gram(cells: Cells, entries: Floats) -> Ball:
+def _gram(cells: Upright, entries: Floats) -> Ball:
     """A ball around a matrix that is at least Y Y', as a quadratic form."""
     from scipy.sparse import csc_array
 
@@ -132,7 +132,7 @@ def _gram(cells: Cells, entries: Floats) -> Ball:
 
 def require_tilt_is_paid_for(problem: Problem, step: Model, reduction: Reduction) -> None:
     assert step.tilt is not None
-    cells, tilt = Cells.of(problem), floats(step.tilt, "tilt", len(problem.values))
+    cells, tilt = Upright.of(problem), floats(step.tilt, "tilt", len(problem.values))
     ridge, m = cells.objective.ridge, cells.shape[0]
     if not ridge:
         only_signs = cells.objective.nonnegative and not cells.objective.offsets and step.pads is None

@@ -6,6 +6,7 @@ import numpy as np
 
 from wlra.local.balanced import Balanced
 from wlra.local.elimination import Point, eliminate, orthonormalise
+from wlra.local.grams import grams
 from wlra.model.arrays import Floats
 from wlra.runtime.clock import Clock
 
@@ -47,6 +48,5 @@ def along_ridge_path(table: Balanced, U: Floats, clock: Clock) -> Floats:
         if clock.expired:
             break
         for weights, targets in ((squares.T, pulls.T), (squares, pulls)):
-            grams = (weights @ (U[:, :, None] * U[:, None, :]).reshape(-1, k * k)).reshape(-1, k, k)
-            U = np.linalg.solve(grams + ridge * np.eye(k), (targets @ U)[:, :, None])[:, :, 0]
+            U = np.linalg.solve(grams(weights, U) + ridge * np.eye(k), (targets @ U)[:, :, None])[:, :, 0]
     return U

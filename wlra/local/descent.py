@@ -36,7 +36,7 @@ Watch = Callable[[Fit], None] | None
 """Is shown each point of a descent."""
 
 
-class _Frame(NamedTuple):
+class _Turned(NamedTuple):
     """A problem turned so that its short side runs down the table."""
 
     table: Balanced
@@ -46,7 +46,7 @@ class _Frame(NamedTuple):
     energy: float
 
 
-_frames: WeakKeyDictionary[Problem, _Frame] = WeakKeyDictionary()
+_frames: WeakKeyDictionary[Problem, _Turned] = WeakKeyDictionary()
 
 
 def fit_columns(problem: Problem, U: Floats) -> Fit:
@@ -119,13 +119,13 @@ def _affords_passes(table: Balanced, rank: int, count: int, clock: Clock) -> boo
     return seconds < _LONGEST_PASS and max(table.shape) * rank**2 < _MOST_ROOTS and clock.affords(count * seconds)
 
 
-def _frame(problem: Problem) -> _Frame:
+def _frame(problem: Problem) -> _Turned:
     if problem not in _frames:
         table, rows, columns = balance(problem)
         flipped = table.shape[0] < table.shape[1]
         turned = (table, columns, rows) if flipped else (table.transposed, rows, columns)
         weighted = problem.weights * problem.values
-        _frames[problem] = _Frame(*turned, flipped, float(weighted @ weighted))
+        _frames[problem] = _Turned(*turned, flipped, float(weighted @ weighted))
     return _frames[problem]
 
 
@@ -284,7 +284,7 @@ def _basis(U: Floats, jitter: float = 0.0) -> Floats:
     return U
 
 
-def _lifted(problem: Problem, frame: _Frame, U: Floats, V: Floats, cost: float | None = None) -> Fit:
+def _lifted(problem: Problem, frame: _Turned, U: Floats, V: Floats, cost: float | None = None) -> Fit:
     short, long = frame.short.from_table(U, problem.rank), frame.long.from_table(V, problem.rank)
     U, V = (long, short) if frame.flipped else (short, long)
     if cost is not None and np.isfinite(U).all() and np.isfinite(V).all():

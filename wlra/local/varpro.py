@@ -13,6 +13,7 @@ from scipy.linalg.lapack import dposv, dtrtri
 
 from wlra.local.balanced import Balanced
 from wlra.local.elimination import Point, eliminate, hessian, hessian_times, orthonormalise
+from wlra.local.grams import grams
 from wlra.model.arrays import Floats
 from wlra.runtime.clock import Clock
 
@@ -166,7 +167,7 @@ class _Models:
     def _by_conjugate_gradients(self, point: Point, newton: bool) -> Stepper:
         table, U, V = self.table, point.U, point.V
         m, k = U.shape
-        blocks = (table.matrix(table.weights**2) @ (V[:, :, None] * V[:, None, :]).reshape(-1, k * k)).reshape(m, k, k)
+        blocks = grams(table.matrix(table.weights**2), V)
         blocks[:, range(k), range(k)] *= 1 + 1e-12
 
         def across(step: Floats) -> Floats:

@@ -20,6 +20,11 @@ class Factors(NamedTuple):
     def plain(cls, U: Floats, V: Floats) -> "Factors":
         return cls(U, V, np.zeros(len(U)), np.zeros(V.shape[1]))
 
+    def padded(self, rank: int) -> "Factors":
+        """With components of zeros, up to the rank."""
+        spare = rank - len(self.V)
+        return self._replace(U=np.pad(self.U, [(0, 0), (0, spare)]), V=np.pad(self.V, [(0, spare), (0, 0)]))
+
     def table(self, rows: slice = slice(None)) -> Floats:
         return self.U[rows] @ self.V + self.row_offsets[rows, None] + self.column_offsets
 

@@ -10,7 +10,7 @@ from wlra.analysis.findings import FreshFindings
 from wlra.check.fit import Price, price_fit
 from wlra.local import descent
 from wlra.local.models import descent as model_descent
-from wlra.local.models.frame import Frame, ModelFit
+from wlra.local.models.frame import Frame
 from wlra.model.certificate import Certificate
 from wlra.model.factors import Factors
 from wlra.model.methods import LOCAL_SEARCHES
@@ -48,7 +48,7 @@ def _is_at_bottom(run: Run, fit: Factors, cost: float) -> bool:
         if problem.objective.is_plain:
             return descent.descend(problem, fit.U, clock).cost
         frame = Frame(problem)
-        return model_descent.descend(frame, frame.entered(ModelFit(*fit, cost)), clock).cost
+        return model_descent.descend(frame, frame.entered(fit), clock).cost
 
     if not descent.is_real_gain(problem, cost, 0.0):
         return True

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from wlra.analysis.lines import errors_of
 from wlra.check.fit import Price, price_fit
 from wlra.errors import InputError
 from wlra.local.models import sweeps
@@ -17,6 +18,7 @@ from wlra.local.models.frame import Frame
 from wlra.model.certificate import relative_gap
 from wlra.model.factors import Factors
 from wlra.model.inputs import as_problem, as_table
+from wlra.model.methods import DEFAULT_STARTS
 from wlra.model.objective import Objective
 from wlra.model.problem import Problem
 from wlra.model.record import Progress, Status
@@ -30,7 +32,6 @@ OPTIMAL, BEATEN, OPEN = "optimal", "beaten", "open"
 # Between two exact fits, a lesser ratio of costs says only where each descent stopped.
 _MARGIN_OVER_EXACT_FIT = 10**6
 _MOST_RATIONAL_PRODUCTS = 1_000_000
-_STARTS_WITHOUT_PROOF = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,10 +105,8 @@ def admitted(problem: Problem, fit: Factors, free_rows: bool, free_columns: bool
     if not any(free):
         return fit
     with np.errstate(all="ignore"):
-        fitted = np.einsum("pa,ap->p", fit.U[problem.rows], fit.V[:, problem.columns])
-        left = problem.values - fitted - fit.row_offsets[problem.rows] - fit.column_offsets[problem.columns]
         kind = "both" if all(free) else "rows" if free[0] else "columns"
-        frame = Frame(replace(problem, values=left, objective=Objective(kind)))
+        frame = Frame(replace(problem, values=errors_of(problem, fit), objective=Objective(kind)))
         best = frame.fit(sweeps.minimise(frame, offsets_alone(frame, Clock()), Clock()))
     return Factors(fit.U, fit.V, fit.row_offsets + best.row_offsets, fit.column_offsets + best.column_offsets)
 
@@ -118,10 +117,9 @@ def judge_problem(
     clock, theirs = Clock(settings.time_limit), price_fit(problem, fit)
     if not math.isfinite(theirs.at_most):
         raise InputError("the cost of these factors overflows")
-    spare = problem.rank - len(fit.V)
-    start = fit._replace(U=np.pad(fit.U, [(0, 0), (0, spare)]), V=np.pad(fit.V, [(0, spare), (0, 0)]))
+    start = fit.padded(problem.rank)
     # With no proof to prompt them, a solve from a start would try no others.
-    settings = settings if problem.fits_dense else replace(settings, starts=_STARTS_WITHOUT_PROOF)
+    settings = settings if problem.fits_dense else replace(settings, starts=DEFAULT_STARTS)
     record = solve_problem(problem, settings, on_progress, start=start if problem.rank <= min(problem.shape) else None)
     judgement = _judgement(problem, fit, theirs, Result.of(record), settings.eps)
     # A cost just within eps of ours is proved only by a bound closer to ours than the solve needed.

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from wlra.files.digits import rounded_down
 from wlra_cli.graph_options import graph_options, load_graph, penalty, seed_option
 from wlra_cli.options import FILE
-from wlra_cli.output import json_option, print_fields, print_json, rounded_down
+from wlra_cli.output import json_option, print_fields, print_json
 
 if TYPE_CHECKING:
     from wlra_reductions.through_wlra import Answer

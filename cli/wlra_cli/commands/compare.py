@@ -6,10 +6,11 @@ from typing import Any
 
 import click
 
+from wlra.files.placing import check_writable, write_files
 from wlra.model.methods import METHODS
 from wlra_cli.graph_options import seed_option
 from wlra_cli.options import FILE, instance_options, load_problem
-from wlra_cli.output import BadInput, check_picture, check_writable, force_option, printable, write_file, write_files
+from wlra_cli.output import BadInput, check_picture, force_option, printable, write_file
 
 MAX_PLOTTED_INSTANCES = 40
 INTERRUPTED = 130

@@ -6,9 +6,11 @@ from typing import Any
 
 import click
 
+from wlra.files.digits import rounded_down
+from wlra.files.placing import check_writable
 from wlra_cli.commands.verify import matched, rejecting
 from wlra_cli.options import FILE, instance_options, load_instance
-from wlra_cli.output import check_writable, force_option, print_fields, rounded_down, write_file
+from wlra_cli.output import force_option, print_fields, write_file
 from wlra_cli.report import instance_fields
 
 

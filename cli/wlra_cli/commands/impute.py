@@ -7,20 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wlra.files.placing import Files
+from wlra.files.placing import Files, check_writable, write_files
 from wlra.model.settings import Settings
 from wlra_cli import report
 from wlra_cli.options import FILE, data_options, load_instance
-from wlra_cli.output import (
-    BadInput,
-    check_writable,
-    force_option,
-    json_option,
-    print_fields,
-    print_json,
-    say,
-    write_files,
-)
+from wlra_cli.output import BadInput, force_option, json_option, print_fields, print_json, say
 from wlra_cli.progress import live_progress
 
 if TYPE_CHECKING:

@@ -5,18 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from wlra.files.placing import check_writable, write_files
 from wlra_cli.options import FILE, as_layout, layout_options
 from wlra_cli.output import (
     BadInput,
     check_picture,
-    check_writable,
     force_option,
     image_bytes,
     json_option,
     print_fields,
     print_json,
     printable,
-    write_files,
 )
 
 if TYPE_CHECKING:

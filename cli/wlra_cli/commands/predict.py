@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wlra.files.placing import write_folder
+from wlra.files.placing import check_writable, write_folder
 from wlra_cli.options import FILE, data_options, load_instance
-from wlra_cli.output import check_writable, force_option, json_option, print_fields, print_json, say, table_text
+from wlra_cli.output import force_option, json_option, print_fields, print_json, say, table_text
 
 if TYPE_CHECKING:
     from wlra.analysis.projection import Prediction

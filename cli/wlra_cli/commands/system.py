@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from wlra.files.placing import check_writable
 from wlra_cli.options import FILE, instance_options, load_problem
-from wlra_cli.output import BadInput, check_writable, force_option, json_option, print_fields, print_json, write_file
+from wlra_cli.output import BadInput, force_option, json_option, print_fields, print_json, write_file
 
 if TYPE_CHECKING:
     from wlra.model.problem import Problem

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from wlra.files.digits import rounded_down
 from wlra_cli import report
 from wlra_cli.options import FILE, instance_options, load_instance
-from wlra_cli.output import json_option, print_fields, print_json, printable, rounded_down
+from wlra_cli.output import json_option, print_fields, print_json, printable
 
 if TYPE_CHECKING:
     from wlra.files.instance import Loaded

@@ -12,11 +12,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
+from wlra.files.digits import rounded_down
 from wlra.model.arrays import Floats
 from wlra.tasks.comparison import landscape
 from wlra.tasks.comparison.runs import SVD, Outcome
 from wlra.tasks.comparison.study import Study
-from wlra_cli.output import image_bytes, rounded_down
+from wlra_cli.output import image_bytes
 from wlra_cli.pictures.style import BLUE, PALETTE, RED, STYLE, WIDTH, name_of, new_figure
 
 _OURS = {"als": (RED, "o"), "varpro": (BLUE, "s"), SVD: ("0.35", "D"), "auto": ("black", "P")}

@@ -2,9 +2,10 @@
 
 import json
 
+from wlra.files.digits import rounded_down
 from wlra.files.writing import csv_line
 from wlra.tasks.comparison.study import Row
-from wlra_cli.output import printable, rounded_down, table_text
+from wlra_cli.output import printable, table_text
 
 _HEADINGS = ("instance", "method", "best cost", "median", "lower bound", "ratio", "success", "seconds", "status")
 _UNPROVED = "* The optimum is not proved: this is the share of starts that reach the best cost found."

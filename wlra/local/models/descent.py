@@ -29,9 +29,7 @@ def descend(
 
 
 def offsets_alone(frame: Frame, clock: Clock) -> Pair:
-    m, n = frame.shape
-    nothing = frame.pair(np.zeros((m, 0)), np.zeros((n, 0)), np.zeros(m), np.zeros(n))
-    return sweeps.minimise(frame, nothing, clock, 12) if frame.extras else nothing
+    return sweeps.minimise(frame, frame.nothing(), clock, 12) if frame.extras else frame.nothing()
 
 
 def starts(
@@ -42,6 +40,7 @@ def starts(
     With `first` above 0, all are random.
     """
     (m, n), rng = frame.shape, np.random.default_rng(seed)
+    rank = rank if frame.objective.nonnegative else min(rank, m)  # Only under signs can more components help.
     with np.errstate(all="ignore"):
         base = offsets_alone(frame, clock)
         residual, squares = frame.residual(base), np.square(frame.weights)

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from wlra.local.elimination import fitted_entries
 from wlra.local.varpro import triangular
 from wlra.model.arrays import Floats, Indices, Mask
+from wlra.model.factors import Factors
 from wlra.model.problem import Problem
 
 _WIDE_SPREAD = 1e3
@@ -24,6 +25,10 @@ class ModelFit(NamedTuple):
     column_offsets: Floats
     cost: float
     """The whole objective."""
+
+    @property
+    def factors(self) -> Factors:
+        return Factors(self.U, self.V, self.row_offsets, self.column_offsets)
 
 
 class Pair(NamedTuple):
@@ -138,6 +143,10 @@ class Frame:
         left, right = (np.column_stack([side, *(extra[at] for extra in extras)]) for at, side in enumerate((U, V)))
         return Pair(np.ascontiguousarray(left), np.ascontiguousarray(right))
 
+    def nothing(self, rank: int = 0) -> Pair:
+        (m, n), zeros = self.shape, np.zeros
+        return self.pair(zeros((m, rank)), zeros((n, rank)), zeros(m), zeros(n))
+
     def parts(self, pair: Pair) -> tuple[Floats, Floats, Floats, Floats]:
         """The arguments of `pair`."""
         k, (m, n) = self.rank_of(pair), self.shape
@@ -173,7 +182,7 @@ class Frame:
             U, V = U @ (of_V.T @ outer.T @ kept), V @ (of_U.T @ inner @ kept)
         return self.pair(U, V, rows, columns)
 
-    def entered(self, fit: ModelFit) -> Pair:
+    def entered(self, fit: Factors | ModelFit) -> Pair:
         U, V = (np.ldexp(factor, -self._root_power) for factor in (fit.U, fit.V.T))
         rows, columns = (np.ldexp(side, -2 * self._root_power) for side in (fit.row_offsets, fit.column_offsets))
         return self.pair(V, U, columns, rows) if self.flipped else self.pair(U, V, rows, columns)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg.lapack import dposv
 
+from wlra.local.grams import grams, inverses
 from wlra.local.models.frame import Frame, Pair, Roles, Watch
 from wlra.model.arrays import Floats, Mask
 from wlra.runtime.clock import Clock
@@ -20,22 +21,6 @@ def is_affordable(frame: Frame, rank: int) -> bool:
     m, n = frame.shape
     fits = m * (rank + frame.extras) <= _MOST_UNKNOWNS and n * max(m, (rank + frame.extras) ** 2) <= _MOST_CELLS
     return fits and _step_work(frame, rank) <= _MOST_STEP_WORK
-
-
-def grams(squares: Floats, features: Floats) -> Floats:
-    """For each row s of `squares`, dense or sparse: features' diag(s) features."""
-    size = features.shape[1]
-    products = (features[:, :, None] * features[:, None, :]).reshape(len(features), size * size)
-    return np.asarray(squares @ products).reshape(squares.shape[0], size, size)
-
-
-def inverses(matrices: Floats, used: Mask | bool = True) -> Floats:
-    """Of each semidefinite matrix on the coordinates used, and 0 elsewhere. A singular one gets a slight ridge."""
-    diagonal = np.einsum("jaa->ja", matrices)
-    scale = np.where(used & (diagonal > 1e-200), 1 / np.sqrt(diagonal + 1e-300), 0.0)
-    outer = scale[:, :, None] * scale[:, None, :]
-    padding = np.where(scale > 0, 1e-12, 1.0)[:, :, None] * np.eye(scale.shape[1])
-    return np.linalg.inv(matrices * outer + padding) * outer
 
 
 def _best_lines(A: Floats, squares: Floats, roles: Roles, fixed: Floats, moving: Floats) -> tuple[Floats, Floats]:

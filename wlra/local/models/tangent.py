@@ -4,21 +4,14 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from wlra.local.elimination import fitted_entries
+from wlra.local.grams import grams, pseudoinverses
 from wlra.local.models.frame import Frame, Pair
-from wlra.local.models.newton import grams
 from wlra.model.arrays import Floats
 from wlra.runtime.clock import Clock
 
 
 class _Stopped(Exception):
     """Carries the iterate out of scipy's loop."""
-
-
-def _pseudoinverses(matrices: Floats) -> Floats:
-    """A line with few cells has a singular matrix, whose slightest error would make the iteration diverge."""
-    scale = 1 / np.sqrt(np.einsum("jaa->ja", matrices) + 1e-200)
-    outer = scale[:, :, None] * scale[:, None, :]
-    return np.linalg.pinv(matrices * outer, 1e-6, hermitian=True) * outer if matrices.size else matrices
 
 
 class Tangent:
@@ -31,7 +24,7 @@ class Tangent:
         self.Q = np.ascontiguousarray(pair.right[:, of_left.free])
         table = frame.matrix(shares)
         self._row_grams = grams(table, self.Q)
-        self.by_row, self.by_column = _pseudoinverses(self._row_grams), _pseudoinverses(grams(table.T, self.P))
+        self.by_row, self.by_column = pseudoinverses(self._row_grams), pseudoinverses(grams(table.T, self.P))
         self._guess = np.zeros(frame.shape[0] * self.Q.shape[1])
 
     def _spread(self, left: Floats, right: Floats) -> Floats:
@@ -80,10 +73,8 @@ def without_offsets(frame: Frame, Z: Floats, clock: Clock) -> Floats:
     """The nearest numbers that sum to 0 along every line that has an offset."""
     if not frame.extras:
         return Z
-    m, n = frame.shape
-    nothing = frame.pair(np.zeros((m, 0)), np.zeros((n, 0)), np.zeros(m), np.zeros(n))
     # A bound is worth this short wait even when time is up.
     patient = clock if clock.remaining > 0.2 else Clock(0.2)
     for _ in range(2):
-        Z = Tangent(frame, nothing, np.square(frame.weights)).removed_from(Z, patient, 1e-14)
+        Z = Tangent(frame, frame.nothing(), np.square(frame.weights)).removed_from(Z, patient, 1e-14)
     return Z

@@ -8,10 +8,10 @@ import numpy as np
 from wlra.check.steps.gram import Cell, Ray, divide, first_cell, numbered, rounded
 from wlra.model.arrays import Floats
 from wlra.model.proof import Gram
-from wlra.prove.gram.factors import Factors
-from wlra.prove.gram.geometry import Frame, Geometry
+from wlra.prove.gram.factors import WeightTerms
+from wlra.prove.gram.geometry import Geometry, LocalMetric
 from wlra.prove.gram.pairs import peak, square_under
-from wlra.prove.gram.vertices import TWIST, Price, Relaxation, VertexProgram
+from wlra.prove.gram.vertices import TWIST, Multiplier, Relaxation, VertexProgram
 from wlra.prove.task import Task
 from wlra.runtime.clock import Clock
 
@@ -33,7 +33,7 @@ class OutOfTime(Exception):
 
 @dataclass
 class _Vertex:
-    frame: Frame
+    frame: LocalMetric
     outside: float
     parting: Floats
 
@@ -55,7 +55,7 @@ class _Leaf:
 class Cover:
     """Gains are in units of the gain of the fit that the task had at the start."""
 
-    def __init__(self, task: Task, factors: Factors) -> None:
+    def __init__(self, task: Task, factors: WeightTerms) -> None:
         self._task, self.fit = task, task.fit
         (m, n), k, A, W = task.instance.shape, task.instance.rank, task.instance.A, task.instance.W
         row_scale, P, Q = factors
@@ -75,7 +75,7 @@ class Cover:
         self._ceiling = self._aim
         """The gain to prove. It rises over the aim once a single point is seen to need more."""
         self._vertices: dict[Ray, _Vertex] = {}
-        self._prices: dict[Ray, Price] = {}
+        self._prices: dict[Ray, Multiplier] = {}
         self._cuts: list[_Cut] = []
         self._leaves: list[_Leaf] = []
 
@@ -175,7 +175,7 @@ class Cover:
             leaf.square = square_under(pairs, self._ceiling)
         return leaf
 
-    def _price(self, frame: Frame, neighbours: Floats, leading: Floats | None, clock: Clock) -> Price:
+    def _price(self, frame: LocalMetric, neighbours: Floats, leading: Floats | None, clock: Clock) -> Multiplier:
         task, tolerance = self._task, self._tolerance
         price = VertexProgram(self._relaxation, frame, neighbours).solve(leading, self._ceiling, tolerance, clock)
         if price is None:

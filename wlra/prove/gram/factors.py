@@ -16,7 +16,7 @@ class Glimpse(NamedTuple):
     is_exact: bool
 
 
-class Factors(NamedTuple):
+class WeightTerms(NamedTuple):
     """W^2 >= row_scale^2 P Q > 0. The first column of P is 1, and each other one spans 0 to 1."""
 
     row_scale: Floats
@@ -51,7 +51,7 @@ def glimpse(W: Floats, most: int) -> Glimpse | None:
     return Glimpse(terms, False) if terms > 1 and noise[terms] <= min(_LARGEST_MISFIT, noise[1] / 4) else None
 
 
-def find_factors(W: Floats, terms: int, most: int) -> Factors | None:
+def find_factors(W: Floats, terms: int, most: int) -> WeightTerms | None:
     """With more terms than stated if the sample missed some. None if too much of the weight would be left out."""
     rows, target, columns = _balanced(W)
     basis = np.linalg.qr(target @ np.random.default_rng(0).standard_normal((target.shape[1], most + 4)))[0]
@@ -78,7 +78,7 @@ def find_factors(W: Floats, terms: int, most: int) -> Factors | None:
     by_rows = room.min(1)
     if not ((fitted > rounding).all() and (by_rows[:, None] / room).mean() > _LEAST_KEPT):
         return None
-    return Factors(row_scale * np.sqrt(by_rows), P, Q * by_columns)
+    return WeightTerms(row_scale * np.sqrt(by_rows), P, Q * by_columns)
 
 
 def _on_principal_axes(P: Floats, Q: Floats) -> tuple[Floats, Floats]:

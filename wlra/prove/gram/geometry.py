@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from wlra.model.arrays import Floats
-from wlra.prove.gram.factors import Factors
+from wlra.prove.gram.factors import WeightTerms
 
 # A price may tilt along an axis by this much over the spread of the points there, within limits.
 _TILT, _LEAST_FREEDOM, _MOST_FREEDOM = 1.2, 2.0, 1000.0
@@ -20,7 +20,7 @@ def symmetric_basis(size: int) -> Floats:
     return basis
 
 
-class Frame(NamedTuple):
+class LocalMetric(NamedTuple):
     """A point, scaled so that the potential is 0. That is the mean log eigenvalue of the columns' Gram matrices."""
 
     scale: float
@@ -37,7 +37,7 @@ class Frame(NamedTuple):
 class Geometry:
     """A point is a list of symmetric matrices, flattened in `basis`. So is a linear function of points."""
 
-    def __init__(self, factors: Factors, rank: int, importance: Floats) -> None:
+    def __init__(self, factors: WeightTerms, rank: int, importance: Floats) -> None:
         _, P, Q = factors
         self._P, self._Q, self._rank, self._importance = P, Q / (P @ Q).min(0), rank, importance / importance.sum()
         self._small = symmetric_basis(rank)
@@ -53,7 +53,7 @@ class Geometry:
     def flattened(self, matrices: Floats) -> Floats:
         return self._flat @ matrices.ravel()
 
-    def frame(self, point: Floats) -> Frame:
+    def frame(self, point: Floats) -> LocalMetric:
         """Eigenvalues that no U could give are raised, so that every point has a frame."""
         k, (terms, n), count = self._rank, self._Q.shape, len(self._small)
         values, vectors = np.linalg.eigh((self._Q.T @ self.matrices(point).reshape(terms, -1)).reshape(n, k, k))
@@ -68,9 +68,11 @@ class Geometry:
         curvatures, axes = np.linalg.eigh(hessian.swapaxes(1, 2).reshape(len(point), -1))
         root = np.sqrt(np.maximum(curvatures, 1e-14 * curvatures[-1]))[:, None] * axes.T
         weakest = np.outer(self._Q[:, column], np.outer(vectors[column, :, 0], vectors[column, :, 0]))
-        return Frame(scale, scale * point, gradient, root, float(values[column, 0] / floor), self.flattened(weakest))
+        return LocalMetric(
+            scale, scale * point, gradient, root, float(values[column, 0] / floor), self.flattened(weakest)
+        )
 
-    def tilts(self, frame: Frame, neighbours: Floats) -> Floats:
+    def tilts(self, frame: LocalMetric, neighbours: Floats) -> Floats:
         """Directions in which a price may leave the gradient, each as long as is worth it.
 
         A tilt lowers the price at its own point, and raises it at the neighbours.
@@ -81,7 +83,7 @@ class Geometry:
         freedom = np.clip(_TILT / np.sqrt(np.maximum(values, 1e-12)), _LEAST_FREEDOM, _MOST_FREEDOM)
         return np.asarray((vectors * np.sqrt(freedom)).T @ frame.root)
 
-    def parting(self, frame: Frame) -> tuple[float, Floats]:
+    def parting(self, frame: LocalMetric) -> tuple[float, Floats]:
         """How far the point lies beyond a plane that just clears every U, and that plane."""
         options = [(0.0, self.size)]
         for normal in [self._toward_hull(frame)] + [frame.weakest] * (frame.depth < 1):
@@ -92,7 +94,7 @@ class Geometry:
                 options.append((float(-clearing @ frame.point / length), clearing))
         return max(options, key=lambda option: option[0])
 
-    def _toward_hull(self, frame: Frame) -> Floats:
+    def _toward_hull(self, frame: LocalMetric) -> Floats:
         """Every U gives a sum of rays p_i (x) w w'. Each round finds the nearest such sum, then better w."""
         (m, terms), k, root = self._P.shape, self._rank, frame.root
         normal, rays = frame.weakest, np.zeros((0, len(root)))

@@ -5,7 +5,7 @@ import numpy as np
 from wlra.check.steps.gram import dimension
 from wlra.errors import InvalidCertificate
 from wlra.prove.gram.cover import Cover, OutOfTime, Superseded
-from wlra.prove.gram.factors import Factors
+from wlra.prove.gram.factors import WeightTerms
 from wlra.prove.gram.vertices import pricing_seconds
 from wlra.prove.prover import Search
 from wlra.prove.task import Task
@@ -18,7 +18,7 @@ def check_seconds(m: int, n: int, k: int) -> float:
 
 
 class GramSearch(Search):
-    def __init__(self, task: Task, factors: Factors) -> None:
+    def __init__(self, task: Task, factors: WeightTerms) -> None:
         self._task, self._factors = task, factors
         self._cover: Cover | None = None
         self._seconds = 0.0

@@ -8,8 +8,8 @@ from scipy.sparse.linalg import eigsh
 
 from wlra.check.steps.gram import anchor_forms
 from wlra.model.arrays import Floats
-from wlra.prove.gram.factors import Factors
-from wlra.prove.gram.geometry import Frame, Geometry, symmetric_basis
+from wlra.prove.gram.factors import WeightTerms
+from wlra.prove.gram.geometry import Geometry, LocalMetric, symmetric_basis
 from wlra.prove.gram.program import minimise
 from wlra.runtime.clock import Clock
 
@@ -24,7 +24,7 @@ def pricing_seconds(m: int, n: int, k: int) -> float:
 class Relaxation(NamedTuple):
     """What all vertices share. B is scaled so that the best gain known is 1."""
 
-    factors: Factors
+    factors: WeightTerms
     B: Floats
     anchor: Floats
     geometry: Geometry
@@ -32,7 +32,7 @@ class Relaxation(NamedTuple):
     """What each price keeps in hand for rounding."""
 
 
-class Price(NamedTuple):
+class Multiplier(NamedTuple):
     slope: Floats
     """The linear function, with what the spread and the lean cost in it."""
     spread: Floats
@@ -51,7 +51,7 @@ class VertexProgram:
     Rows are scaled so that the multipliers are near the identity.
     """
 
-    def __init__(self, relaxation: Relaxation, frame: Frame, neighbours: Floats) -> None:
+    def __init__(self, relaxation: Relaxation, frame: LocalMetric, neighbours: Floats) -> None:
         (_, P, Q), B, anchor, geometry, self._room = relaxation
         self._geometry, self._frame, k = geometry, frame, anchor.shape[1]
         self._shape, traces = (*B.shape, k), np.einsum("cll->c", geometry.matrices(frame.gradient)) / k
@@ -69,11 +69,11 @@ class VertexProgram:
         if k > 1:
             self._gains -= self._facing @ (TWIST * twist) @ self._facing.T
 
-    def solve(self, leading: Floats | None, ceiling: float, tolerance: float, clock: Clock) -> Price | None:
+    def solve(self, leading: Floats | None, ceiling: float, tolerance: float, clock: Clock) -> Multiplier | None:
         """A price under the ceiling if one is found, else the lowest. None if time runs out."""
         (m, _, k), point, freedom = self._shape, self._frame.point, 1.0
         if leading is None:
-            leading = self._repaired(Price(self._frame.gradient, np.zeros((m, 0)), 0.0, point)).leading
+            leading = self._repaired(Multiplier(self._frame.gradient, np.zeros((m, 0)), 0.0, point)).leading
         directions, prices = leading, []
         for _ in range(_MOST_ROUNDS):
             clock.spend(pricing_seconds(*self._shape))
@@ -92,7 +92,7 @@ class VertexProgram:
             directions = np.hstack([price.leading, directions])[:, : 14 + 2 * k]
         return min(prices, key=lambda price: price.slope @ point)
 
-    def _repaired(self, price: Price) -> Price:
+    def _repaired(self, price: Multiplier) -> Multiplier:
         """With the slope raised or lowered until it is just valid."""
         m, _, k = self._shape
         excess, at = self._gains.copy(), np.arange(m)
@@ -109,7 +109,7 @@ class VertexProgram:
         slope = price.slope + (values[-1] + self._room + 1e-15 * k * m * cancellation) * self._neutral
         return price._replace(slope=slope, leading=leading[:, : 3 * k + 1] / self._rows)
 
-    def _modelled(self, directions: Floats, freedom: float, accuracy: float) -> Price:
+    def _modelled(self, directions: Floats, freedom: float, accuracy: float) -> Multiplier:
         """The best price if only these directions mattered. The unknowns are the tilts, the spread and the lean."""
         k, geometry, frame, tilts = self._shape[2], self._geometry, self._frame, self._tilts
         V = np.linalg.qr(directions * self._rows)[0]
@@ -138,7 +138,7 @@ class VertexProgram:
         tilt, square, lean = np.split(y, [len(tilts), len(tilts) + len(spreads)])
         values, vectors = np.linalg.eigh(np.tensordot(square, spreads, 1))
         spread = lifted @ vectors * np.sqrt(np.maximum(values, 0.0))
-        return Price(frame.gradient + tilt @ tilts, spread, max(float(lean.sum()), 0.0), directions)
+        return Multiplier(frame.gradient + tilt @ tilts, spread, max(float(lean.sum()), 0.0), directions)
 
 
 def _leading_pairs(matrix: Floats, count: int, accuracy: float) -> tuple[Floats, Floats]:

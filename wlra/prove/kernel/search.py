@@ -19,7 +19,7 @@ def compresses(classes: Indices, size: int) -> bool:
     return 3 * int(np.minimum(np.bincount(classes), size).sum()) <= 2 * len(classes)
 
 
-class _Block:
+class _Class:
     """The columns of one class, with their leading singular pairs."""
 
     def __init__(self, instance: Instance, columns: Indices) -> None:
@@ -50,7 +50,7 @@ def prove_by_kernel(task: Task, classes: Indices, prove: Callable[[Task], None],
     """
     instance, checker = task.instance, task.effort.checker
     members = (np.flatnonzero(classes == label) for label in range(classes.max() + 1))
-    blocks = [_Block(instance, columns) for columns in members if instance.W[:, columns[0]].any()]
+    blocks = [_Class(instance, columns) for columns in members if instance.W[:, columns[0]].any()]
     size, caution = instance.rank + 1, 1.0
     counts = np.bincount(classes)
     while not task.is_over and caution < 1e5:

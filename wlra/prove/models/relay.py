@@ -9,8 +9,8 @@ from wlra.check.root import Root
 from wlra.check.steps.tree import Ledger
 from wlra.check.subspaces.boxes import Boxes
 from wlra.check.subspaces.minors import chart_rows
+from wlra.local.grams import inverses
 from wlra.local.models.frame import Pair
-from wlra.local.models.newton import inverses
 from wlra.model.arrays import Floats
 from wlra.model.proof import Model, Moves, Relay, Tree, Wave
 from wlra.prove.models.tables import outer_pair, tilted

@@ -1,12 +1,9 @@
 """Fits and proves a model by the route that suits it."""
 
-import math
-
 from wlra.check.fit import price_fit
 from wlra.check.model import MAX_SHORT_SIDE
 from wlra.check.root import Root
 from wlra.errors import MethodRefused
-from wlra.local.models.frame import ModelFit
 from wlra.model.factors import Factors
 from wlra.model.methods import DEFAULT_STARTS, LOCAL_SEARCHES, PROPOSERS, PROVERS
 from wlra.model.problem import MAX_DENSE_CELLS, Problem
@@ -37,7 +34,7 @@ def resume(task: ModelTask, proof: RootProof) -> None:
 def search(task: ModelTask, settings: Settings, start: Factors | None) -> None:
     method, proving = "als" if settings.method == "als" else "varpro", settings.method not in LOCAL_SEARCHES
     _refuse_if_unfit(task, settings.method)
-    pair = start and task.frame.entered(ModelFit(*start, math.inf))
+    pair = start and task.frame.entered(start)
     if task.is_convex:
         if pair:
             task.accept(task.frame.fit(pair))

@@ -7,6 +7,7 @@ import numpy as np
 from wlra.check.model import Reduction
 from wlra.local.models.frame import Frame, ModelFit, Pair
 from wlra.model.arrays import Floats
+from wlra.model.factors import Factors
 from wlra.model.problem import Problem
 from wlra.model.proof import Model, Parts
 from wlra.prove.models.tilt import Tilt
@@ -55,8 +56,7 @@ def plain_stand_in(problem: Problem) -> Problem:
     if problem.objective.is_plain:
         return problem
     frame = Frame(problem)
-    nothing = frame.pair(*(np.zeros((size, 1)) for size in frame.shape), *map(np.zeros, frame.shape))
-    return Reduction(problem, bordered(frame, nothing)).table()
+    return Reduction(problem, bordered(frame, frame.nothing())).table()
 
 
 def inner_factors(frame: Frame, fit: ModelFit, step: Model, rank: int) -> tuple[Floats, Floats]:
@@ -79,6 +79,6 @@ def outer_pair(frame: Frame, fit: ModelFit, step: Model, U: Floats, V: Floats) -
     rows = np.zeros(m) if step.row_centres is None else step.row_centres
     columns = np.zeros(n) if step.column_centres is None else step.column_centres
     U, V = U[:m], V[:, :n].T
-    wide = ModelFit(V, U.T, columns, rows, 0.0) if frame.flipped else ModelFit(U, V.T, rows, columns, 0.0)
+    wide = Factors(V, U.T, columns, rows) if frame.flipped else Factors(U, V.T, rows, columns)
     U, V, *offsets = frame.parts(frame.regauged(frame.entered(wide), turning=True))
     return frame.pair(U[:, :k], V[:, :k], *offsets)

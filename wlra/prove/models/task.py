@@ -61,8 +61,7 @@ class ModelTask:
         self.accept(descent.descend(self.frame, pair, self.clock, method))
 
     def begin_starts(self, method: str, owed: int) -> None:
-        rank = self.problem.rank if self.problem.objective.nonnegative else min(self.problem.rank, *self.problem.shape)
-        fits = descent.starts(self.frame, rank, method, self.effort.seed, self.clock)
+        fits = descent.starts(self.frame, self.problem.rank, method, self.effort.seed, self.clock)
         self.starts = Multistart(fits, owed, self.clock, lambda best: self.on_cost(best.cost))
 
     def restart(self, count: int, share: float = 1.0) -> None:
@@ -90,6 +89,4 @@ class ModelTask:
         """The best of all, with as many components as were asked for."""
         if self.starts and self.starts.best and not self.is_settled:
             self.accept(self.starts.best)
-        U, V, rows, columns, _ = self.fit
-        spare = 0 if self.problem.rank_is_free else self.problem.rank - len(V)
-        return Factors(np.pad(U, [(0, 0), (0, spare)]), np.pad(V, [(0, spare), (0, 0)]), rows, columns)
+        return self.fit.factors if self.problem.rank_is_free else self.fit.factors.padded(self.problem.rank)

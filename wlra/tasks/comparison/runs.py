@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wlra.analysis.lines import errors_of
 from wlra.check.fit import price_fit
 from wlra.errors import InputError, MethodRefused
 from wlra.local import descent
-from wlra.local.elimination import fitted_entries
 from wlra.local.models import descent as model_descent
 from wlra.local.models.frame import Frame
 from wlra.model.arrays import Floats
@@ -149,9 +149,8 @@ def _each_descent(
             watch = (lambda fit: keep(Factors.plain(fit.U, fit.V))) if traced else None
             yield start, steps, Factors.plain(*next(descent.starts(problem, *how, watch))[:2])
         else:
-            rank = problem.rank if problem.objective.nonnegative else min(problem.rank, *problem.shape)
-            watch = (lambda pair: keep(Factors(*frame.fit(pair)[:4]))) if traced else None
-            yield start, steps, Factors(*next(model_descent.starts(frame, rank, *how, watch))[:4])
+            watch = (lambda pair: keep(frame.fit(pair).factors)) if traced else None
+            yield start, steps, next(model_descent.starts(frame, problem.rank, *how, watch)).factors
 
 
 def _calls(problem: Problem, heuristic: Heuristic, settings: Settings, starts: range, traced: bool) -> Run:
@@ -191,10 +190,9 @@ def _cut_short(outcomes: list[Outcome], note: str = "") -> Run:
 
 def _outcome(problem: Problem, fit: Factors) -> Outcome:
     """Every method is priced here, by the checker."""
-    rows, columns, sizes, priced = problem.rows, problem.columns, np.abs(problem.values), price_fit(problem, fit)
-    fitted = fitted_entries(rows, columns, np.ascontiguousarray(fit.U), np.ascontiguousarray(fit.V.T))
+    sizes, priced = np.abs(problem.values), price_fit(problem, fit)
     with np.errstate(all="ignore"):
-        errors = np.abs(problem.values - fitted - fit.row_offsets[rows] - fit.column_offsets[columns])
+        errors = np.abs(errors_of(problem, fit))
         worst = (errors / np.maximum(sizes, np.median(sizes[sizes > 0]) if sizes.any() else 1.0)).max()
     cost = priced.cost if math.isfinite(priced.cost) else math.inf
     return Outcome(cost, float(worst), direction_of(problem, fit.U, fit.V), priced.exact_fit)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from wlra.local.models import convex
-from wlra.local.models.frame import Frame, ModelFit
+from wlra.local.models.frame import Frame
 from wlra.model.arrays import Floats, Mask
 from wlra.model.factors import Factors
 from wlra.model.problem import Problem
@@ -63,13 +63,11 @@ class _Fold:
 
     def fit(self, ridge: float, start: Factors | None, seed: int, clock: Clock) -> Factors:
         frame = Frame(self.fitted.posed(None, self.scaling.objective(ridge * self.share)))
-        fits = convex.rounds(
-            frame, frame.entered(ModelFit(*start, math.inf)) if start else None, seed, clock, rough=True
-        )
+        fits = convex.rounds(frame, frame.entered(start) if start else None, seed, clock, rough=True)
         for found in itertools.islice(fits, _ROUNDS):
             if found.bound * (1 + _ROUGH_GAP) >= found.pair.cost and found.norm <= 1.1 * frame.ridge:
                 break
-        return Factors(*frame.fit(found.pair)[:4])
+        return frame.fit(found.pair).factors
 
     def filler(self, fit: Factors, ridge: float, relaxation: Relaxation) -> Filler:
         return Filler.of(self.scaling, fit, ridge * self.share, relaxation)
