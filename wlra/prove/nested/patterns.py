@@ -7,7 +7,7 @@ import numpy as np
 from wlra.model.arrays import Floats, Indices, Mask
 
 # The patterns with most columns also bring in their pairs' intersections and unions.
-_LEADERS = 6
+_LEADERS = 12
 
 
 class Lattice(NamedTuple):

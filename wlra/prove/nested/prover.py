@@ -50,7 +50,7 @@ class NestedProver(Prover):
     def glances(self, task: Task, walk: Walk) -> Iterator[None]:
         found = _structure(task.instance)
         if not isinstance(found, str) and step_seconds(found[1]) < _QUICK_STEP:
-            self.search(task, walk).run(task.clock.trial(0.5), while_hopeful=True)
+            self.search(task, walk).run(task.clock.trial(0.8), while_hopeful=True)
         yield
 
     def search(self, task: Task, walk: Walk) -> NestedSearch:
