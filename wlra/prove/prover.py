@@ -25,7 +25,9 @@ class Search(ABC):
     """Long work, which the walk hands out in turns."""
 
     seconds_needed: float = math.inf
-    """A rough estimate of the time to close the gap."""
+    """A rough estimate of the further time to close the gap."""
+    bound = 0.0
+    """The best that this search has reached."""
     _is_finished = False
 
     @property
@@ -34,7 +36,7 @@ class Search(ABC):
 
     @property
     def is_hopeless(self) -> bool:
-        """Whether the time left is better spent on any other search."""
+        """Whether it has no prospect of closing the gap, though it may still raise the bound."""
         return False
 
     @abstractmethod

@@ -12,6 +12,7 @@ from wlra.model.proof import Best, Lowered, Part, Parts, Proof, Transposed
 from wlra.prove.pieces import cores, prove_cores
 from wlra.prove.prover import Assessment, Prover, Search
 from wlra.prove.task import Task
+from wlra.prove.turns import Turns
 from wlra.runtime.backstop import attempt
 
 # Where no search will find the optimum, local search must: on real tables as few as one start in five does.
@@ -100,24 +101,10 @@ def _glance(task: Task, assessed: dict[str, Assessment]) -> None:
 
 
 def _share_time(task: Task, searches: list[Search]) -> None:
-    """A short turn each, so that an early stop has a bound. Then the first that has hope gets most of the time."""
-
-    def run(search: Search, share: float) -> None:
-        if not (task.is_over or search.is_finished):
-            search.run(task.clock.trial(share))
-
-    for search in searches:
-        run(search, 0.05)
-        if not search.is_finished and search.seconds_needed < 0.1 * task.clock.remaining:
-            break
+    turns = Turns(task, searches)
+    turns.begin()
     if not (task.is_searchable or task.is_over):
         task.restart(_STARTS_WITHOUT_SEARCH, 0.5 - task.clock.elapsed / task.clock.seconds)
-    for search in searches[:-1]:
-        for share in (0.2, 0.93):
-            if not search.is_hopeless:
-                run(search, share)
-    for search in reversed(searches):
-        if not (task.is_over or search.is_finished):
-            search.run(task.clock)
+    turns.finish()
     if task.starts_owed and not task.is_over:
         task.restart(task.starts_owed, 1.0)

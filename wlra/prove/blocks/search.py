@@ -32,6 +32,11 @@ class BlockSearch(Search):
         self._task, self._rng, self._windows = task, np.random.default_rng(task.effort.seed), list[_Window]()
         self._places = split(task.instance.W > _LIGHTEST, task.instance.rank, self._rng, task.clock)
 
+    @property
+    def is_hopeless(self) -> bool:
+        """Blocks may close the gap, but nothing foretells it."""
+        return True
+
     def run(self, clock: Clock) -> None:
         task, windows = self._task, self._windows
         # Putting the windows' proofs together takes a pass over the table.
@@ -42,7 +47,8 @@ class BlockSearch(Search):
             windows.append(_Window(task, *place, self._rng))
             windows[-1].improve(clock, MAX_WINDOW_SIZE)
         while True:
-            if sum(window.bound for window in windows) > task.bound:
+            self.bound = sum(window.bound for window in windows)
+            if self.bound > task.bound:
                 parts = (Part(window.rows, window.columns, window.proof) for window in windows if window.bound > 0)
                 task.submit(Parts(tuple(parts)), "blocks")
             hopeful = [window for window in windows if window.idle_rounds < _IDLE_ROUNDS]
@@ -67,6 +73,17 @@ class _Window:
         self._blocks: list[Block] = []
         self._estimate: Floats | None = None
         self._rounds, self._check_seconds_per_size = 0, _CHECK_SECONDS_PER_SIZE
+        if task.effort.resumed:
+            self._recall()
+
+    def _recall(self) -> None:
+        """Go on from the resumed certificate's blocks for this window, at the round that made so many."""
+        instance, checker = self._task.instance.part(self.rows, self.columns), self._task.effort.checker
+        for proof in checker.proofs_of(instance):
+            if isinstance(proof, Blocks) and (bound := checker.grant(instance, proof)) > self.bound:
+                self.proof, self.bound, self._blocks = proof, bound, list(proof.blocks)
+        cells = self.size - _BLOCK_OVERHEAD * len(self._blocks)
+        self._rounds = sum(depth * np.count_nonzero(instance.W) <= cells for depth, _ in _ROUNDS)
 
     @property
     def size(self) -> int:

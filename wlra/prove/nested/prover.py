@@ -7,13 +7,14 @@ from wlra.check.instance import Instance
 from wlra.model.arrays import Floats
 from wlra.model.proof import Nested
 from wlra.prove.nested.patterns import Lattice, distinct, lattice, row_scale
-from wlra.prove.nested.search import NestedSearch, step_seconds
+from wlra.prove.nested.search import NestedSearch, step_seconds, usual_seconds
 from wlra.prove.prover import Assessment, Prover, Walk
 from wlra.prove.task import Task
 
 MAX_ROWS, MAX_PATTERNS = 200, 700
-# The longest step that is worth taking at all, and that is taken before the other provers have had a glance.
-_LONGEST_STEP, _QUICK_STEP = 0.5, 0.02
+_LONGEST_STEP = 0.5
+# The longest usual search that goes before the other provers: where subspaces can be searched, and elsewhere.
+_FIRST_IF_SEARCHABLE, _FIRST = 3.0, 15.0
 
 _structures: WeakKeyDictionary[Instance, tuple[Floats, Lattice] | str] = WeakKeyDictionary()
 
@@ -49,7 +50,8 @@ class NestedProver(Prover):
 
     def glances(self, task: Task, walk: Walk) -> Iterator[None]:
         found = _structure(task.instance)
-        if not isinstance(found, str) and step_seconds(found[1]) < _QUICK_STEP:
+        longest = _FIRST_IF_SEARCHABLE if task.is_searchable else _FIRST
+        if not isinstance(found, str) and usual_seconds(found[1]) < longest:
             self.search(task, walk).run(task.clock.trial(0.8), while_hopeful=True)
         yield
 

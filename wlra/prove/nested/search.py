@@ -25,6 +25,11 @@ def step_seconds(lattice: Lattice) -> float:
     return 1e-4 + (count + len(lattice.larger)) * m * m * (2e-7 + 5e-10 * m + 2e-10 * count)
 
 
+def usual_seconds(lattice: Lattice) -> float:
+    """To close the gap. Agreement spreads one link a step, so more patterns take more steps."""
+    return (_FIRST_VERDICT + 4 * len(lattice.rows)) * step_seconds(lattice)
+
+
 class NestedSearch(Search):
     def __init__(self, task: Task, row_scale: Floats, lattice: Lattice) -> None:
         self._task, self._row_scale, self._lattice, self._unit = task, row_scale, lattice, task.fit.cost
@@ -34,6 +39,7 @@ class NestedSearch(Search):
         self._splitting = Splitting(lattice, scatters, task.fit.U * row_scale[:, None])
         self._bounds, self._factors = [-math.inf], self._splitting.factors()
         self._next_balance, self._rounded_at = 10, 0
+        self.seconds_needed = usual_seconds(lattice)
 
     @property
     def _steps(self) -> int:
@@ -59,7 +65,8 @@ class NestedSearch(Search):
                 self._advance(clock, seconds)
         except np.linalg.LinAlgError:
             self._is_finished = True
-        if self._bounds[-1] > task.bound:
+        self.bound = max(self._bounds[-1], 0.0)
+        if self.bound > task.bound:
             task.submit(self._proof(), "nested")
 
     def _advance(self, clock: Clock, seconds: float) -> None:

@@ -24,7 +24,7 @@ MAX_CHARTS = 300
 # The search stops when its certificate reaches this size, which bounds its memory however long it runs.
 MAX_PROOF_BYTES = 256 * 2**20
 _MOST_CHARGES = 200
-# A tree is not worth its time if it is expected to need this many times what is left.
+# Estimates of a tree's time stop at this many times what is left.
 _HOPELESS = 20
 _WAVE_SECONDS = 2e-3
 
@@ -56,7 +56,7 @@ class SubspaceSearch(Search):
         self._ledger = earlier[0] if earlier else self._new_ledger(self._kinds[0])
         self._aligned_at, self._next_restarts = task.fit.cost, 3 * self._trial_length(self._ledger)
         self.seconds_needed = self._trial_length(self._ledger) * _node_seconds(self._ledger)
-        """A rough estimate for the whole tree. Until the bounds are compared, it is only the time to get that far."""
+        """Until the bounds are compared, it is only the time to get that far."""
 
     @property
     def _level(self) -> float:
@@ -73,7 +73,7 @@ class SubspaceSearch(Search):
 
     @property
     def is_hopeless(self) -> bool:
-        return self.seconds_needed > (_HOPELESS if self._chosen else 1) * self._task.clock.remaining
+        return self.seconds_needed == math.inf
 
     def _new_ledger(self, kind: str) -> Ledger:
         instance, fit = self._task.instance, self._task.fit
@@ -94,12 +94,15 @@ class SubspaceSearch(Search):
                 task.restart(12, 0.1)
                 self._realign()
                 self._choose_bound(task.clock.share(0.5))
+                if clock is not task.clock and self.seconds_needed > 4 * clock.seconds:
+                    break  # The turn was given on a far lower estimate.
             if self._chosen and self._ledger.moves_made > self._next_restarts:
                 # A poor incumbent makes the tree far larger, and narrow valleys hide from the boxes' centres.
                 task.restart(12, 0.1)
                 self._next_restarts = 3 * self._ledger.moves_made
             self._wave()
             task.on_bound(self._ledger.bound)
+        self.bound = self._ledger.bound
         task.submit(self._checker.conclude(self._ledger), "subspace", resumable=not self.is_finished)
         if self.is_full:
             task.effort.notes.append(f"The search stopped when its proof reached {MAX_PROOF_BYTES >> 20} MB.")
@@ -134,6 +137,10 @@ class SubspaceSearch(Search):
         chosen = np.sort(np.argpartition(floor, size)[:size]) if len(floor) > size else np.arange(len(floor))
         found = ledger.run_wave(chosen, self._level, self._margin, BoxAdviser)
         self._learn(ledger, found)
+        if self._chosen:
+            # A tree that outlasts its estimate is likely to need a good part as long again.
+            done = len(chosen) * _node_seconds(ledger)
+            self.seconds_needed = max(self.seconds_needed - done, 0.5 * ledger.moves_made * _node_seconds(ledger))
         self._charge(np.concatenate([batch.findings.fragile for batch in found]))
         # Where rounding hides the gap, settle for one that it does not hide.
         self._eps = max(self._eps, min(3 * max(batch.findings.blur for batch in found), 10 * self._eps))
