@@ -167,3 +167,15 @@ def test_a_solve_beyond_the_subspace_search_yields_a_certificate_that_verifies()
     assert (result.status, result.method) == (wlra.Status.OPTIMAL, "blocks")
     stored = type(result.certificate).from_json(result.certificate.to_json())
     assert wlra.verify(instance.A, stored, weights=instance.W).lower_bound >= result.lower_bound
+
+
+def test_a_resumed_search_goes_on_from_the_stored_blocks():
+    first = proved(instance := planted(0, 14, 18, 2, noise=0.5), eps=0.2)
+    task = task_for(instance)
+    task.effort.resumed.append(first.proof)
+    task.effort.checker.grant(instance, first.proof)
+    [part] = first.proof.parts
+    window = blocks._Window(task, part.rows, part.columns, np.random.default_rng(1))
+    assert window.proof is part.proof and window.size > 0
+    window.improve(Clock(), blocks.MAX_WINDOW_SIZE)
+    assert window.bound > first.bound

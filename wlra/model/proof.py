@@ -129,6 +129,11 @@ class Tree:
 
 
 @dataclass(frozen=True, eq=False)
+class Orthant(Tree):
+    """A tree of dual bounds over u >= 0 alone, which is enough at rank 1 if no value is negative."""
+
+
+@dataclass(frozen=True, eq=False)
 class Simplex:
     """Bisect cell `splits[s, 0]` on the edge `splits[s, 1:]`; each final cell has multipliers and a bound."""
 
@@ -218,7 +223,7 @@ class Best:
 
 
 Proof: TypeAlias = (
-    Spectral | Blocks | Nested | Caps | Tree | Simplex | Gram | Kernel | Parts | Lowered | Transposed | Best
+    Spectral | Blocks | Nested | Caps | Tree | Orthant | Simplex | Gram | Kernel | Parts | Lowered | Transposed | Best
 )
 
 

@@ -31,8 +31,8 @@ from wlra_referee.subspaces.ratios import Ratios, row_sets
 Underestimate = Callable[[Box, Vector, Vector, Fields], Quadratic]
 
 
-def bound(instance: Instance, step: Fields) -> arb:
-    boxes, underestimate, levels = Boxes(instance), underestimate_of(instance, step), []
+def bound(instance: Instance, step: Fields, lowest: arb = -ONE) -> arb:
+    boxes, underestimate, levels = Boxes(instance, lowest), underestimate_of(instance, step), []
     for index, move in enumerate(step.records("moves")):
         with within(f"move {index}"):
             levels.append(boxes.make(move, underestimate))
@@ -40,15 +40,15 @@ def bound(instance: Instance, step: Fields) -> arb:
 
 
 class Boxes:
-    """The open boxes by number. At first they cover every subspace."""
+    """The open boxes by number. At first they cover every Z whose entries lie from `lowest` to 1."""
 
-    def __init__(self, instance: Instance) -> None:
+    def __init__(self, instance: Instance, lowest: arb = -ONE) -> None:
         m, k = instance.shape[0], instance.rank
         self.open, charts = {}, row_sets(instance)
         ones = [ONE] * (k * (m - k))
         for number, pivots in enumerate(charts):
             others = tuple(i for i in range(m) if i not in pivots)
-            self.open[number] = Box(pivots, others, [-one for one in ones], ones, ZERO)
+            self.open[number] = Box(pivots, others, [lowest] * len(ones), ones, ZERO)
         self._unused_numbers = count(len(self.open))
 
     def make(self, move: Fields, underestimate: Underestimate, floor: arb | None = None) -> arb:

@@ -19,7 +19,7 @@ from wlra.check.subspaces.dual import DualBounder, dual_fits
 from wlra.check.subspaces.minorant import Charges
 from wlra.errors import InvalidCertificate
 from wlra.model.arrays import Floats, Indices, Mask
-from wlra.model.proof import GRID, KEEP, PRUNE, Charge, Moves, Tree, Wave
+from wlra.model.proof import GRID, KEEP, PRUNE, Charge, Moves, Orthant, Tree, Wave
 
 MAX_CHARTS = 5000
 _UNJUSTIFIED = "a box is pruned, shrunk or bounded by more than can be shown"
@@ -33,6 +33,11 @@ def make_bounder(instance: Instance, row_scale: Floats, basis: Floats | None) ->
         require(dual_fits(*instance.shape, instance.rank), "the instance is too large for the dual bounds")
         return DualBounder(instance, row_scale)
     return AlignedBounder(instance, row_scale, basis)
+
+
+def orthant_suffices(instance: Instance) -> bool:
+    """Whether |u| |v|' always fits at least as well as u v'."""
+    return instance.rank == 1 and bool(((instance.A >= 0) | (instance.W == 0)).all())
 
 
 class Adviser(Protocol):
@@ -151,13 +156,18 @@ class Ledger:
     basis = property(attrgetter("_basis"))
     level = property(attrgetter("_level"))
 
-    def __init__(self, instance: Instance, row_scale: Floats, basis: Floats | None, checker: Checker) -> None:
+    def __init__(
+        self, instance: Instance, row_scale: Floats, basis: Floats | None, checker: Checker, orthant: bool = False
+    ) -> None:
+        """With `orthant`, only the subspaces that a vector u >= 0 spans are covered."""
         (m, n), k = instance.shape, instance.rank
+        require(not orthant or (basis is None and orthant_suffices(instance)), "negative entries of u may matter here")
+        self._kind = Orthant if orthant else Tree
         self._instance, self._row_scale, self._basis = instance, frozen(row_scale), seal(basis)
         self._checker = checker
         self._bounder = make_bounder(instance, self._row_scale, self._basis)
         ones = np.ones((comb(m, k), (m - k) * k))
-        self._open = Boxes(np.arange(len(ones)), -ones, ones, np.zeros(len(ones)))
+        self._open = Boxes(np.arange(len(ones)), 0 * ones if orthant else -ones, ones, np.zeros(len(ones)))
         self._level = np.inf
         self._charges = Charges(np.zeros((0, n), dtype=bool), np.zeros(0))
         self._charge_steps: list[Charge] = []
@@ -181,7 +191,7 @@ class Ledger:
         return float(self._open.floor.min(initial=self._level))
 
     def proof(self) -> Tree:
-        return Tree(self._row_scale, self._basis, tuple(self._charge_steps), tuple(self._waves))
+        return self._kind(self._row_scale, self._basis, tuple(self._charge_steps), tuple(self._waves))
 
     def batches(self, count: int) -> list[slice]:
         return [slice(start, start + self._bounder.batch) for start in range(0, count, self._bounder.batch)]
@@ -238,7 +248,7 @@ def _walk(ledger: Ledger, step: Tree) -> Iterator[tuple[int, Boxes]]:
 
 def check(instance: Instance, step: Tree, checker: Checker) -> float:
     """Short waves with one level are checked together, which is quicker."""
-    ledger = Ledger(instance, step.row_scale, step.basis, checker)
+    ledger = Ledger(instance, step.row_scale, step.basis, checker, isinstance(step, Orthant))
     unchecked: list[tuple[int, Boxes, Moves]] = []
     for index, boxes in _walk(ledger, step):
         wave = step.waves[index]
@@ -265,7 +275,7 @@ def check_together(ledger: Ledger, waves: list[tuple[int, Boxes, Moves]], level:
 
 def export(instance: Instance, step: Tree, checker: Checker) -> dict[str, Any]:
     """The export numbers the boxes, where a wave names them by their places among the open ones."""
-    ledger, exported = Ledger(instance, step.row_scale, step.basis, checker), []
+    ledger, exported = Ledger(instance, step.row_scale, step.basis, checker, isinstance(step, Orthant)), []
     numbers = ledger.open.charts
     unused = len(numbers)
     for index, boxes in _walk(ledger, step):

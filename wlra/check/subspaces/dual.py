@@ -17,7 +17,7 @@ from wlra.check.subspaces.interval import column_floors
 from wlra.check.subspaces.minorant import Charges
 from wlra.check.subspaces.minors import chart_rows
 from wlra.check.subspaces.ratios import scaled_rows
-from wlra.model.arrays import Floats
+from wlra.model.arrays import Floats, Indices
 
 
 def dual_fits(m: int, n: int, rank: int) -> bool:
@@ -33,16 +33,20 @@ class DualBounder(Bounder):
         self.A, self.W = scaled_rows(instance, row_scale)
         self.spread = float((self.W.max(0) / np.where(self.W > 0, self.W, np.inf).min(0)).max())
         """The largest ratio of two weights in one column, which guides the search."""
+        # Where the heavy cells are all zeros, the floors do the work until a box is narrow.
+        light = self.W[self.A.mid != 0]
+        self.hard_zeros = bool(k == 1 and self.W.max() > 1e3 * light.max(initial=0.0))
+        self._widest = 0.2 if self.hard_zeros else np.inf
         self._variances = (1.0 / Ball.of(self.W).squared()).upper()
         self._pivots, self._others = chart_rows(m, k)
         self.size = 1 + (m - k) * k
-        self.batch = max(1, 120_000 // (self.size * max(self.size**2, n * (m - k))))
+        self.batch = max(1, 120_000 // (self.size * max(self.size**2, n * (m - k))), 32 * self.hard_zeros)
 
     def variants(self) -> list[Bounder]:
-        """Certificates of version 1 were made with the guesses of BLAS."""
-        older = copy.copy(self)
-        older._algebra = BLAS
-        return [self, older]
+        """Certificates of version 1 were made with the guesses of BLAS, and with a quadratic on every box."""
+        thorough, older = copy.copy(self), copy.copy(self)
+        thorough._widest, older._widest, older._algebra = np.inf, np.inf, BLAS
+        return [self, thorough, older] if self._widest < np.inf else [self, older]
 
     def ranges(self, boxes: Boxes) -> tuple[Floats, Floats]:
         """At rank 1, the range of every entry of u."""
@@ -54,35 +58,49 @@ class DualBounder(Bounder):
     def quadratics(self, boxes: Boxes, level: float, margin: float, charges: Charges) -> Quadratics:
         count, n = len(boxes.charts), self.W.shape[1]
         centre, half = (array.reshape(count, -1, self.rank) for array in boxes.centred())
-        pivots, others = self._pivots[boxes.charts], self._others[boxes.charts]
-        a_pivot, a_other = self.A[pivots].T, self.A[others].T
-        s_pivot, s_other = self._variances[pivots].swapaxes(1, 2), self._variances[others].swapaxes(1, 2)
-        guess = guesses.dual_multipliers(
-            *shown((a_pivot.mid, a_other.mid, s_pivot, s_other, centre, half)), self._algebra
-        )
         floors: Floats = np.zeros((count, n))
         used = {}
         if self.rank == 1:
             floors, separators = column_floors(self.A.T, self.W.T, *self.ranges(boxes), self._algebra)
             used["separators"] = separators.swapaxes(1, 2)
+        floor = Ball.of(floors).sum().lower()
 
-        # y must vanish on missing cells, and only its entries off the pivots can be made to.
-        share = guessed(guesses.preference(guess.value, shown(floors)), (count, n), 0.0, 1.0)
-        share *= np.isfinite(s_pivot).all(2)
-        multipliers = guessed(guess.multipliers, (*s_other.shape, self.size)) * np.isfinite(s_other)[..., None]
-        variances = (Ball.of(np.where(np.isfinite(s), s, 0.0)) for s in (s_pivot, s_other))
-        shared = [part * share[..., None] for part in (a_pivot, a_other, *variances)]
-        form = _dual_form(multipliers, centre, half, *shared)
+        share, multipliers = np.zeros((count, n)), np.zeros((count, n, centre.shape[1], self.size))
+        middle, radius = np.zeros((2, count, self.size, self.size))
+        centre_cost, narrow = np.full(count, np.inf), half.max((1, 2)) <= self._widest
+        if narrow.any():
+            found = self._forms(boxes.charts[narrow], centre[narrow], half[narrow], floors[narrow])
+            form, share[narrow], multipliers[narrow], centre_cost[narrow] = found
+            assert form.radius is not None
+            middle[narrow], radius[narrow] = form.mid, form.radius
         constant = ((1.0 - Ball.of(share)) * floors).sum() - (level + margin)
         return Quadratics(
-            form + constant[:, None].placed(self.size, [0], [0]),
+            Ball(middle, radius) + constant[:, None].placed(self.size, [0], [0]),
             np.ones(count),
-            Ball.of(floors).sum().lower(),
-            guess.centre_cost,
+            floor,
+            centre_cost,
             half.reshape(count, -1),
             np.zeros((count, n), dtype=bool),
             used | {"share": share, "duals": multipliers},
         )
+
+    def _forms(
+        self, charts: Indices, centre: Floats, half: Floats, floors: Floats
+    ) -> tuple[Ball, Floats, Floats, Floats]:
+        """The quadratics, with the shares and multipliers that give them, and about the cost at each centre."""
+        pivots, others = self._pivots[charts], self._others[charts]
+        a_pivot, a_other = self.A[pivots].T, self.A[others].T
+        s_pivot, s_other = self._variances[pivots].swapaxes(1, 2), self._variances[others].swapaxes(1, 2)
+        guess = guesses.dual_multipliers(
+            *shown((a_pivot.mid, a_other.mid, s_pivot, s_other, centre, half)), self._algebra
+        )
+        # y must vanish on missing cells, and only its entries off the pivots can be made to.
+        share = guessed(guesses.preference(guess.value, shown(floors)), floors.shape, 0.0, 1.0)
+        share *= np.isfinite(s_pivot).all(2)
+        multipliers = guessed(guess.multipliers, (*s_other.shape, self.size)) * np.isfinite(s_other)[..., None]
+        variances = (Ball.of(np.where(np.isfinite(s), s, 0.0)) for s in (s_pivot, s_other))
+        shared = [part * share[..., None] for part in (a_pivot, a_other, *variances)]
+        return _dual_form(multipliers, centre, half, *shared), share, multipliers, guess.centre_cost
 
 
 def _dual_form(

@@ -32,9 +32,11 @@ class BoxAdviser:
         self._bounder, self._level, self._margin = bounder, level, margin
 
     def multipliers(self, quadratics: Quadratics) -> Floats:
-        forms = np.ascontiguousarray(finite(quadratics.matrix.mid / self._level))
-        found = np.empty((len(forms), forms.shape[1] - 1))
-        fill_multipliers(forms, found, _PULL)
+        forms = finite(quadratics.matrix.mid / self._level)
+        found, curved = np.zeros((len(forms), forms.shape[1] - 1)), forms[:, 1:].any((1, 2))
+        chosen = found[curved]
+        fill_multipliers(np.ascontiguousarray(forms[curved]), chosen, _PULL)
+        found[curved] = chosen
         self._multipliers = finite((found * (1 + 2e-7)).astype(np.float32)).astype(np.float32)
         return self._multipliers
 

@@ -11,6 +11,8 @@ from wlra.prove.task import Task
 # A cell's leverage is what a misfit the size of its value would cost, as a multiple of the whole cost, in norm.
 _CEILINGS = (1e3, 1e4, 1e5)
 _WORTH_CLIPPING = 1e6
+# The rest of the time is for bringing a better fit back to the true weights.
+_SHARE = 0.98
 
 
 def prove_with_clipped_weights(task: Task, prove: Callable[[Task], None]) -> None:
@@ -26,7 +28,7 @@ def prove_with_clipped_weights(task: Task, prove: Callable[[Task], None]) -> Non
         return
     for ceiling in _CEILINGS:
         lowered = Instance(A, np.minimum(W, ceiling * unit_weight), task.instance.rank)
-        child = task.child(lowered, task.fit.U, task.fit.V, eps=task.eps / 2)
+        child = task.child(lowered, task.fit.U, task.fit.V, task.eps / 2, _SHARE)
         child.on_bound = task.on_bound
         child.descend_from(task.fit.U)
         if child.fit.cost * (1 + 0.4 * task.eps) >= task.fit.cost:

@@ -14,16 +14,18 @@ from wlra.model.arrays import Floats, Indices
 from wlra.model.proof import KEEP
 from wlra.runtime.compilation import compiled
 
-_EXTREME_SPREAD, _BASE_GAIN = 300.0, 0.01
+_EXTREME_SPREAD, _BASE_GAIN, _NEGLIGIBLE = 300.0, 0.01, 1e-3
 
 
 @compiled
 def _floor(A: Floats, precision: Floats, low: Floats, high: Floats) -> float:
     """About the sum over columns, held in rows, of the least cost on the box."""
-    total = 0.0
+    total, is_unsigned = 0.0, low.min() >= 0
     for j in range(len(A)):
         best = np.inf
         for sign in (1.0, -1.0):
+            if sign < 0 and is_unsigned and A[j].min() >= 0:
+                break
             v, cost = 1e-100, 0.0
             for _ in range(5):
                 pull, stiffness, cost = 0.0, 1e-200, 0.0
@@ -52,12 +54,17 @@ def _log_cut(low: float, high: float, least: float) -> float:
 
 @compiled
 def _choose(
-    A: Floats, precision: Floats, low: Floats, high: Floats, least: Floats, level: float, rows: Indices, cuts: Floats
+    table: Floats, weights: Floats, low: Floats, high: Floats, least: Floats, level: float, rows: Indices, cuts: Floats
 ) -> None:
+    energies, floors = (weights * table * table).sum(1), np.empty(len(table))
     for box in range(len(low)):
         bottom, top = low[box], high[box]
-        base = _floor(A, precision, bottom, top)
-        gap, best = max(level - base, 1e-4 * level), 0.0
+        for j in range(len(table)):
+            floors[j] = _floor(table[j : j + 1], weights[j : j + 1], bottom, top)
+        # No cut can raise a column that already costs as much as a fit by 0.
+        alive = np.flatnonzero(floors < (1 - 1e-4) * energies)
+        A, precision, base = table[alive], weights[alive], floors[alive].sum()
+        gap, best = max(level - floors.sum(), 1e-4 * level), 0.0
         for row in range(len(bottom)):
             start, end, small = bottom[row], top[row], least[box, row]
             length = np.arcsinh(end / small) - np.arcsinh(start / small)
@@ -87,13 +94,25 @@ def needs_log_scale(bounder: Bounder) -> TypeGuard[DualBounder]:
     return isinstance(bounder, DualBounder) and bounder.rank == 1 and bounder.spread > _EXTREME_SPREAD
 
 
+def _partner(u: Floats, A: Floats, precision: Floats) -> Floats:
+    """The best v for each u, but 0 where it gains next to nothing, since heavy cells would let it hold u back."""
+    pull = u @ (precision * A)
+    v = pull / (np.square(u) @ precision + 1e-300)
+    return np.where(pull * v > _NEGLIGIBLE * (pull * v).max(1, keepdims=True), v, 0.0)
+
+
 def snapped_points(bounder: DualBounder, boxes: Boxes) -> tuple[Floats, Floats]:
-    """A point of each box with as many zeros as it allows, and its cost. Centres miss the narrow valleys."""
+    """One sweep from each box's point with the most zeros, and its cost. Centres miss the narrow valleys."""
     points = np.where(boxes.low * boxes.high <= 0, 0.0, (boxes.low + boxes.high) / 2)
     u, _ = bounder.ranges(Boxes(boxes.charts, points, points, boxes.floor))
     A, precision = bounder.A.mid, np.square(bounder.W)
-    v = u @ (precision * A) / (np.square(u) @ precision + 1e-300)
-    return points, (precision * np.square(A - u[:, :, None] * v[:, None, :])).sum((1, 2))
+    v = _partner(u, A, precision)
+    u = _partner(v, A.T, precision.T)
+    v = _partner(u, A, precision)
+    is_pivot = np.arange(len(A)) == boxes.charts[:, None]
+    points = (u / u[is_pivot][:, None])[~is_pivot].reshape(points.shape)
+    costs = (precision * np.square(A - u[:, :, None] * v[:, None, :])).sum((1, 2))
+    return points, np.where(np.isfinite(points).all(1), costs, np.inf)
 
 
 def split_on_log_scale(bounder: DualBounder, boxes: Boxes, level: float, axis: Indices, position: Floats) -> None:

@@ -6,9 +6,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from wlra.check.steps.tree import Advance, Ledger
+from wlra.check.steps.tree import Advance, Ledger, orthant_suffices
 from wlra.check.subspaces.boxes import Boxes
-from wlra.check.subspaces.dual import dual_fits
+from wlra.check.subspaces.dual import DualBounder, dual_fits
 from wlra.check.subspaces.minors import chart_rows
 from wlra.check.subspaces.ratios import forms_fit
 from wlra.model.arrays import Floats, Mask
@@ -28,7 +28,7 @@ _MOST_CHARGES = 200
 _HOPELESS = 20
 _WAVE_SECONDS = 2e-3
 
-_known_sizes: WeakKeyDictionary[Ledger, tuple[int, int]] = WeakKeyDictionary()
+_known_sizes: WeakKeyDictionary[Ledger, tuple[int, int, bool]] = WeakKeyDictionary()
 
 
 def bounds_available(m: int, n: int, rank: int) -> list[str]:
@@ -83,7 +83,7 @@ class SubspaceSearch(Search):
             scale = rows_of_one_size(instance)
         if kind != "dual":
             basis = aligned_basis(instance, scale, fit.U, fit.V) if kind == "aligned" else np.eye(len(scale))
-        return Ledger(instance, scale, basis, self._checker)
+        return Ledger(instance, scale, basis, self._checker, kind == "dual" and orthant_suffices(instance))
 
     def run(self, clock: Clock) -> None:
         """Carry on until the tree is finished or the clock expires, and submit what is proved by then."""
@@ -131,7 +131,7 @@ class SubspaceSearch(Search):
     def _wave(self) -> None:
         """Advance the boxes with the lowest bounds."""
         ledger = self._ledger
-        batch, form_size = _sizes(ledger)
+        batch, form_size, _ = _sizes(ledger)
         size = batch * 2 * max(1, min(32, int(0.2 / (batch * _node_seconds(ledger)))))
         floor = ledger.open.floor
         chosen = np.sort(np.argpartition(floor, size)[:size]) if len(floor) > size else np.arange(len(floor))
@@ -210,17 +210,19 @@ def _sample_width(ledger: Ledger) -> int:
     return int(np.clip(0.02 / _node_seconds(ledger), 16, 160))
 
 
-def _sizes(ledger: Ledger) -> tuple[int, int]:
-    """Of a batch, and of a form. They are kept, since each look at a ledger's bounder copies it."""
+def _sizes(ledger: Ledger) -> tuple[int, int, bool]:
+    """Of a batch and of a form, and if most boxes get no form. Kept, since each look at a bounder copies it."""
     if ledger not in _known_sizes:
         bounder = ledger.bounder
-        _known_sizes[ledger] = bounder.batch, bounder.size
+        _known_sizes[ledger] = bounder.batch, bounder.size, isinstance(bounder, DualBounder) and bounder.hard_zeros
     return _known_sizes[ledger]
 
 
 def _node_seconds(ledger: Ledger) -> float:
     """A model, not a measurement, so that the same seed makes the same choices on any machine."""
-    (m, n), size = ledger.instance.shape, _sizes(ledger)[1]
+    (m, n), (_, size, by_floors) = ledger.instance.shape, _sizes(ledger)
+    if by_floors:
+        return 5e-5 + 5e-7 * n * m
     if ledger.basis is None:
         return 2e-5 + 1e-7 * n * m * (size + 3 * (ledger.instance.rank == 1)) + 4e-8 * size**3
     return 2e-5 + 2.5e-7 * n * size + 3e-9 * n * size**2 + 4e-7 * size**2 + 1e-8 * size**3
