@@ -28,9 +28,10 @@ def hard_zeros(seed, m, n, spread=0.0, penalty=1e5):
 
 def proved(A, W, eps=1e-4):
     task = Task(Instance(A, W, 1), eps, Clock(), Effort(Checker(), 0), np.ones((len(A), 1)), np.zeros((1, A.shape[1])))
-    search = SubspaceSearch(task, lambda part: None)
-    search._ledger, search._chosen = search._new_ledger("dual"), True
-    search.run(task.clock)
+    with np.errstate(all="ignore"):
+        search = SubspaceSearch(task, lambda part: None)
+        search._ledger, search._chosen = search._new_ledger("dual"), True
+        search.run(task.clock)
     assert isinstance(task.proof, Orthant) and task.is_settled
     return task
 
@@ -70,7 +71,7 @@ def test_it_holds_only_as_an_orthant_and_for_no_negative_value(judge):
     assert judge(task.instance, task.proof, task) == pytest.approx(task.bound)
     with pytest.raises((InvalidCertificate, Rejected), match="negative entries"):
         judge(Instance(A - 1e-300 * (A == 0), W, 1), task.proof, task)
-    with pytest.raises((InvalidCertificate, Rejected), match=r"more than can be shown|cheaper point"):
+    with pytest.raises((InvalidCertificate, Rejected), match=r"more than can be shown|points into the box"):
         judge(task.instance, Tree(**vars(task.proof)), task)
 
 

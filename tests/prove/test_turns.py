@@ -26,7 +26,7 @@ class Scripted(Search):
         self.worked += seconds
         self._is_finished = self.worked >= self._closes_at - 1e-9
         self.bound = 1.0 if self._is_finished else 1 - self._gap(self.worked)
-        self.seconds_needed = max(self._estimate - self.worked, self.worked / 2)
+        self.seconds_needed = max(self._estimate - self.worked, 0.0)
 
 
 class Race:

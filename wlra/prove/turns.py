@@ -23,9 +23,9 @@ class _Runner:
 
     @property
     def seconds_to_close(self) -> float:
-        """A search that has hope but no estimate counts as about to close."""
-        needed = self.search.seconds_needed
-        return math.inf if self.search.is_hopeless else needed if needed < math.inf else 0.0
+        """A search that outlasts its estimate, or has hope but none, is likely to need half as long again."""
+        needed = self.search.seconds_needed if self.search.seconds_needed < math.inf else 0.0
+        return math.inf if self.search.is_hopeless else max(needed, self.seconds / 2)
 
     def gap_after(self, seconds: float) -> float:
         return float(self.gap * (1 + seconds / self.seconds) ** -self.rate) if self.seconds else math.inf
@@ -38,7 +38,7 @@ class Turns:
 
     def begin(self) -> None:
         """A short turn each, so that an early stop has a bound. A search that is about to close goes straight on."""
-        for runner in list(self._runners):
+        for runner in sorted(self._runners, key=lambda runner: runner.search.seconds_needed):
             if not (self._task.is_over or runner.search.is_finished):
                 self._run(runner, self._first)
                 if not runner.search.is_finished and runner.search.seconds_needed < 2 * self._first:
@@ -53,7 +53,7 @@ class Turns:
             owed = _OF_SPENT * closer.seconds + _OF_NEEDED * closer.seconds_to_close - raiser.seconds
             runner = raiser if raiser is not closer and owed > 0.2 * raiser.seconds else closer
             seconds = min(max(2 * runner.seconds, self._first), math.inf if runner is closer else owed)
-            self._run(runner, seconds if len(live) > 1 and 1.5 * seconds < remaining else math.inf)
+            self._run(runner, seconds if len(live) > 1 and 1.1 * seconds < remaining else math.inf)
 
     def _run(self, runner: _Runner, seconds: float) -> None:
         task = self._task

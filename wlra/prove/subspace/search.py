@@ -138,9 +138,7 @@ class SubspaceSearch(Search):
         found = ledger.run_wave(chosen, self._level, self._margin, BoxAdviser)
         self._learn(ledger, found)
         if self._chosen:
-            # A tree that outlasts its estimate is likely to need a good part as long again.
-            done = len(chosen) * _node_seconds(ledger)
-            self.seconds_needed = max(self.seconds_needed - done, 0.5 * ledger.moves_made * _node_seconds(ledger))
+            self.seconds_needed = max(self.seconds_needed - len(chosen) * _node_seconds(ledger), 0.0)
         self._charge(np.concatenate([batch.findings.fragile for batch in found]))
         # Where rounding hides the gap, settle for one that it does not hide.
         self._eps = max(self._eps, min(3 * max(batch.findings.blur for batch in found), 10 * self._eps))
