@@ -33,6 +33,7 @@ def run(command, code=0):
             "--columns x,y",
         ),
         ("\ufeff@,2\n3,4.0\n5,@\n7,9\n", "NA", "--no-header --no-row-names"),
+        ("x,y\n1,2\n@,@\n3,5\n4,9\n", "", "--empty-rows keep"),
         ("name;x;y\na;1,5;@\nb;@;2,25\nc;3,5;4\n", "", ""),
         ('name,x,y\na,"1,5",@\nb,@,"2,25"\nc,"3,5",4\n', "", "--decimal comma"),
         ('name   x    y\n"a b"  1.5  @\nc      @    2\nd      3    4\n', "-999", "--missing=-999"),
@@ -45,6 +46,12 @@ def test_only_the_missing_cells_change(template, mark, options):
     run(f"impute in.txt --out out.txt {options}")
     number = r'"-?\d+,\d+"' if "--decimal" in options else r"-?\d+,\d+" if ";" in template else r"-?\d+\.\d+"
     assert re.fullmatch(re.escape(template).replace("@", number), Path("out.txt").read_bytes().decode(encoding))
+
+
+def test_a_short_empty_row_is_widened():
+    Path("in.csv").write_text("x,y,z\n1.5,2,3\n,\n3.5,5,8\n")
+    run("impute in.csv --out out.csv --empty-rows keep")
+    assert read_table("out.csv").dense()[1] == pytest.approx([2.5, 3.5, 5.5])
 
 
 def test_a_long_table_gains_lines_and_its_errors_match():

@@ -56,7 +56,7 @@ def standing(problem: Problem, fit: Factors, kept: Mask, share: float, norm: str
     if judged.sum() > 2:
         by_size = _by_size(squares[judged], freedom[judged], least)
         along = _along_the_widest(problem, left, judged, norm, rng)[judged]
-        by_direction = _from_the_middle(along[:, None], share, least)[:, 0]
+        by_direction = _from_the_middle(along[:, None], share, least, 4 if len(along) > 100 else 1)[:, 0]
         by_residuals[judged] = np.maximum(_over_threshold(by_size), _over_threshold(_eased(by_direction)))
     return Standing(by_residuals, _by_scores(scores, placed.roots[:, :, :k], counts > 0, share, rng), misfits)
 
@@ -79,7 +79,8 @@ def _by_size(squares: Floats, freedom: Indices, least_noise: float) -> Floats:
 def _over_threshold(scores: Floats) -> Floats:
     """The threshold falls when more rows pass it than normal scores would (Benjamini and Hochberg)."""
     thresholds = 0.4 - ndtri(_FALSE_ALARMS * np.arange(1, len(scores) + 1) / len(scores))
-    return scores / thresholds[np.sort(scores)[::-1] > thresholds].min(initial=thresholds[0])
+    near = np.sort(scores[scores < 1.3 * thresholds[0]])[::-1]  # Far rows say nothing about borderline ones.
+    return scores / thresholds[: len(near)][near > thresholds[: len(near)]].min(initial=thresholds[0])
 
 
 def _eased(deviations: Floats) -> Floats:
@@ -99,10 +100,17 @@ def _along_the_widest(problem: Problem, left: Floats, judged: Mask, norm: str, r
     return table @ (widest_signs if norm == "l1" else widest_unit_vector)(shortened, rng)
 
 
-def _from_the_middle(projections: Floats, share: float, least: float) -> Floats:
+def _from_the_middle(projections: Floats, share: float, least: float, passes: int) -> Floats:
     """Distances from each column's median, in standard deviations that the furthest rows have no say in."""
-    level, distances = max(1 - 1.5 * share, 0.5), np.abs(projections - np.median(projections, axis=0))
-    return distances / np.maximum(np.quantile(distances, level, axis=0) / ndtri(0.5 + level / 2), least + 1e-300)
+    level, inside = max(1 - 1.5 * share, 0.5), np.ones(projections.shape, bool)
+    # Far rows still push a quantile outwards, so it is taken again without them.
+    for _ in range(passes):
+        near = np.where(inside, projections, np.nan)
+        middle = np.nanmedian(near, axis=0)
+        spread = np.nanquantile(np.abs(near - middle), level, axis=0) / ndtri(0.5 + level / 2)
+        distances = np.abs(projections - middle) / np.maximum(spread, least + 1e-300)
+        inside = distances < 3
+    return distances
 
 
 def _by_scores(scores: Floats, roots: Floats, seen: Mask, share: float, rng: np.random.Generator) -> Floats:
@@ -119,7 +127,7 @@ def _by_scores(scores: Floats, roots: Floats, seen: Mask, share: float, rng: np.
     directions = np.vstack(
         [np.eye(alive.sum()), white[picked] / (np.linalg.norm(white[picked], axis=1)[:, None] + 1e-300)]
     )
-    distances = _from_the_middle(white @ directions.T, share, 1e-12).max(axis=1)
+    distances = _from_the_middle(white @ directions.T, share, 1e-12, 1).max(axis=1)
     # A row with few or noisy cells has wild scores through no fault of its values.
     doubts = np.square(roots[seen] @ (turn[alive].T / lengths[alive])).sum(axis=(1, 2))
     distances /= np.sqrt(np.maximum(doubts / (np.quantile(doubts, 0.75) + 1e-300), 1))
