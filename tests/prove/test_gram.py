@@ -234,6 +234,7 @@ FALSEHOODS = {
     "a cell discarded": (last_split_as_discard, "may not be empty"),
     "a cut through a vertex": (plane_through_a_corner, "meets a vertex"),
     "heavier weights": (lambda step: replace(step, Q=step.Q * (1 + 1e-8)), "exceed W"),
+    "negative weights": (lambda step: replace(step, Q=-step.Q, bound=-1e9), "not positive definite"),
     "rows outside the box": (lambda step: replace(step, P=step.P - 1e-9), "P must"),
     "a longer anchor": (lambda step: replace(step, anchor=step.anchor * (1 + 1e-9)), "anchor is too long"),
     "a negative lean": (lambda step: replace(step, leans=-1 - step.leans), "leans must"),
@@ -263,6 +264,18 @@ def test_a_falsified_step_is_rejected(judge, k, name):
     (instance, step), (falsify, complaint) = proved(k), (FALSEHOODS | ABOVE_RANK_1)[name]
     with pytest.raises((InvalidCertificate, Rejected), match=complaint):
         judge(instance, falsify(step))
+
+
+@pytest.mark.parametrize("judge", [by_checker, by_referee])
+def test_the_tangent_is_paid_for(judge):
+    """Twice the squared weights, and values halfway to the tangent, change only the constant."""
+    instance, step = proved(1)
+    tangent = step.U @ step.V
+    heavier = replace(instance, A=(instance.A + tangent) / 2, W=instance.W * np.sqrt(2))
+    bound = step.bound - np.square(instance.W * (instance.A - tangent)).sum() / 2
+    assert judge(heavier, replace(step, bound=bound * 0.999)) > 0.4 * step.bound
+    with pytest.raises((InvalidCertificate, Rejected), match="bound cannot be shown"):
+        judge(heavier, replace(step, bound=bound * 1.02))
 
 
 def test_a_whole_solve_passes_the_referee():

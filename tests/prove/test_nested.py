@@ -177,3 +177,10 @@ def test_a_stretched_basis_gains_nothing():
     instance, step, _ = sample()
     stretched = by_referee(instance, step, lambda content: scaled(content["patterns"][0], "basis", 1.01))
     assert stretched < by_referee(instance, step)
+
+
+@pytest.mark.parametrize("spoil", [lambda basis: 1.1 * basis, lambda basis: np.eye(len(basis))])
+def test_a_poor_guess_of_the_eigenvectors_gains_nothing(spoil, monkeypatch):
+    (instance, step, cost), usual = sample(), nested._guess_basis
+    monkeypatch.setattr(nested, "_guess_basis", lambda matrix: spoil(usual(matrix)))
+    assert max(by_checker(instance, step), by_referee(instance, step)) < cost
