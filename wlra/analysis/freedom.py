@@ -12,6 +12,8 @@ from wlra.model.problem import Problem
 MOST_EXACT_UNKNOWNS = 800
 # Probes times unknowns. The relative error of the estimate is about the root of 2 over this.
 _PROBED_UNKNOWNS = 20_000
+# About a second. The trace settles long before the solution does, so a large fit can do with few steps.
+_MOST_WORK = 6e9
 
 
 def parameters(problem: Problem, fit: Factors) -> float:
@@ -61,7 +63,8 @@ def _hat_trace(problem: Problem, fit: Factors) -> float:
     normal = LinearOperator((size, size), times, dtype=float)
     jacobi = LinearOperator((size, size), lambda step: step / diagonal, dtype=float)
     rng, estimates = np.random.default_rng(0), []
+    steps = int(np.clip(_MOST_WORK / (len(rows) * (p + q)), 15, 100))
     for _ in range(1 + _PROBED_UNKNOWNS // size):
         probe = gathered(weights * rng.choice([-1.0, 1.0], len(rows)), U, V)
-        estimates.append(probe @ cg(normal, probe, rtol=1e-3, maxiter=100, M=jacobi)[0])
+        estimates.append(probe @ cg(normal, probe, rtol=1e-3, maxiter=steps, M=jacobi)[0])
     return float(np.mean(estimates))
