@@ -128,11 +128,16 @@ def print_trials(instance: "Loaded", trials: list["RankTrial"]) -> None:
     print_fields(instance_fields(instance))
     headings = ["rank", "cost", "lower bound", "gap", "status", "dof", "chi2/dof" if instance.weighted else "variance"]
     click.echo("\n" + table_text([*headings, *(f"held-out {name}" for name in _HELD_OUT)], map(line, trials)))
+    if filtered := [trial for trial in trials if trial.result.certificate.row_weights is not None]:
+        counts = ", ".join(f"{(trial.result.row_weights < 1).sum():,} at rank {trial.rank}" for trial in filtered)
+        say(f"Each cost and bound is for W times that rank's own row weights. Rows lowered: {counts}.")
     if held := trials[0].held_out:
         say(f"Held-out errors are weighted, on {held.cells:,} cells left out in {FOLDS} folds. They are estimates.")
     if any(trial.held_out is None for trial in trials):
         say("A dash means that too few cells could be left out at that rank, or that the run was stopped.")
-    for trial in [trial for trial in trials if instance.weighted and (trial.least_chi_square or 0) > 1][-1:]:
+    for trial in [
+        trial for trial in trials if instance.weighted and not filtered and (trial.least_chi_square or 0) > 1
+    ][-1:]:
         least = rounded_down(trial.least_chi_square or 0, 4)
         freedom = f"on {trial.result.degrees_of_freedom:,.0f} degrees of freedom, the bound allows none below {least}"
         say(f"No model of rank {trial.rank} reaches a reduced chi-square of 1: {freedom}.")

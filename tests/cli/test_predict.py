@@ -59,3 +59,14 @@ def test_a_centred_result_of_version_1_is_resumed_with_its_means_fitted():
     after = json.loads(run(f"solve {folder}/A.csv --center --resume old/fit --out old/fit --json"))
     assert after["status"] == "optimal" and after["cost"] <= before["cost"] and "fixed the column" in after["notes"][-1]
     assert "verified" in run("verify old/A.csv old/fit --center")
+
+
+def test_an_export_and_a_scan_say_when_the_proof_is_for_another_table_or_other_weights():
+    said = run("export --center --out old.json", STORED / "centered1" / "A.csv", STORED / "centered1" / "fit")
+    assert "minus its weighted column means" in said and "1 c'" not in said
+    rng = np.random.default_rng(0)
+    A = np.outer(rng.normal(size=40), [1, 2, 3, 4]) + 0.05 * rng.normal(size=(40, 4))
+    A[:2] = [[9, -9, 9, -9], [-8, 9, 7, -9]]
+    np.save("wild.npy", A)
+    assert "Rows lowered: 2 at rank 1" in run("solve wild.npy -k 1..2 --outliers 0.1 --out scan")
+    assert "lowers in 2 rows" in run("export wild.npy scan/rank-1 --out new.json")

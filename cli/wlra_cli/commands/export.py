@@ -8,10 +8,9 @@ import click
 
 from wlra.files.digits import rounded_down
 from wlra.files.placing import check_writable
-from wlra_cli.commands.verify import matched, rejecting
+from wlra_cli.commands.verify import matched, question_fields, rejecting
 from wlra_cli.options import FILE, instance_options, load_instance
 from wlra_cli.output import force_option, print_fields, write_file
-from wlra_cli.report import instance_fields
 
 
 @click.command(short_help="Write a proof that can be checked without wlra.")
@@ -36,8 +35,7 @@ def command(file: Path, certificate_path: Path, out: Path, force: bool, **option
         write_file(out, export_problem(problem, certificate), force)
     print_fields(
         [
-            *instance_fields(instance),
-            ("rank", certificate.rank),
+            *question_fields(instance, problem, certificate),
             ("lower bound", rounded_down(certificate.lower_bound)),
             ("digest", problem.digest),
             ("check with", shlex.join(["python", "-m", "wlra_referee", str(out)])),

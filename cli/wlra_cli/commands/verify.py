@@ -10,6 +10,7 @@ import click
 
 from wlra.files.digits import rounded_down
 from wlra_cli import report
+from wlra_cli.details import Fields
 from wlra_cli.options import FILE, instance_options, load_instance
 from wlra_cli.output import json_option, print_fields, print_json, printable
 
@@ -40,11 +41,6 @@ def command(file: Path, certificate_path: Path, rank: int | None, exact: bool, a
         problem, certificate = matched(instance, certificate_path, options["center"], rank)
         verdict = verify_problem(problem, certificate, exact=exact)
 
-    changes = ["the table minus its weighted column means, which were not fitted"] * (
-        problem.digest != instance.problem.digest
-    )
-    if verdict.row_weights is not None:
-        changes.append(f"weights that the certificate lowers in {int((verdict.row_weights < 1).sum()):,} rows")
     if as_json:
         proved = {name: getattr(verdict, name) for name in ("cost", "lower_bound", "gap", "exact_fit")}
         context = {
@@ -62,14 +58,23 @@ def command(file: Path, certificate_path: Path, rank: int | None, exact: bool, a
         claim = f"the cost of these factors of rank {certificate.rank}, and nothing about the best fit"
     print_fields(
         [
-            *report.instance_fields(replace(instance, problem=problem)),
-            *(("proved for", change) for change in changes),
-            ("rank", certificate.rank),
+            *question_fields(instance, problem, certificate),
             *report.bound_fields(verdict.cost, verdict.lower_bound, verdict.gap),
             ("arithmetic", "exact and ball, by the referee" if exact else "floating point, with rigorous error bounds"),
             ("verified", claim),
         ]
     )
+
+
+def question_fields(instance: "Loaded", problem: "Problem", certificate: "Certificate") -> Fields:
+    """What the certificate is about, which may not be quite the table as it was read."""
+    fields = report.instance_fields(replace(instance, problem=problem))
+    if problem.digest != instance.problem.digest:
+        fields.append(("proved for", "the table minus its weighted column means, which were not fitted"))
+    if certificate.row_weights is not None:
+        lowered = int((certificate.row_weights < 1).sum())
+        fields.append(("proved for", f"weights that the certificate lowers in {lowered:,} rows"))
+    return [*fields, ("rank", certificate.rank)]
 
 
 @contextmanager
