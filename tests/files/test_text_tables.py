@@ -269,7 +269,7 @@ def test_a_first_row_with_a_word_like_a_unit_and_no_values_is_kept(read):
 
 def test_long_form_chosen_by_its_columns_is_pointed_to(read):
     with pytest.raises(InputError, match="give --long"):
-        read("gen,env,y\np,x,1\np,x,2\nq,z,3\n", columns="gen,env,y")
+        read("y,gen,env\n1,p,x\n2,p,x\n3,q,z\n", columns="gen,env,y")
 
 
 @pytest.mark.parametrize("units", [",mg,kg,m", "units,-,-,%", "(name),(mg/l),[1/s],-", ",mg,,", ",-,-,-", "-,-,-,-"])

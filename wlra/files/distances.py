@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -137,8 +137,7 @@ def _without_count(lines: Lines, layout: Layout) -> tuple[Lines, Layout]:
 
 def _with_whole_names(rows: list[Row], number: Callable[[str], float | None]) -> list[Row]:
     """A name runs up to the first number; or through it, as in 'Strain 2', if it is shared without."""
-    ends = [next((at for at, word in enumerate(row.cells) if at and number(word) is not None), None) for row in rows]
-    ends = [end or len(row.cells) for end, row in zip(ends, rows, strict=True)]
+    ends = [1 + len(list(takewhile(lambda word: number(word) is None, row.cells[1:]))) for row in rows]
     uses = Counter(" ".join(row.cells[:end]) for end, row in zip(ends, rows, strict=True))
     named = []
     for end, (line, cells) in zip(ends, rows, strict=True):

@@ -68,7 +68,7 @@ class Grid:
                 advice = "correct the column, or leave it out with --ignore-columns"
             elif len(columns) > 1 and np.isnan(self.values[row, columns]).all():
                 advice = f"if that line holds no data, give --skip-lines {line}"
-            if not layout.long and len(columns) in (3, 4) and text[:, :2].all():
+            if not layout.long and len(columns) in (3, 4) and text.all(axis=0).sum() == 2:
                 advice = "if the lines are row, column, value, give --long; or else leave the column out"
             elif column == 0 and not layout.long:
                 advice += "; if the column holds names, give --row-names"

@@ -111,6 +111,8 @@ def _through_verifier(
         notes += (f"The sketch has size {t}, the most that this verifier decides. eps calls for {wanted:,}.",)
     if matrices:
         notes += ("In the binary search, unsat is about this sketch only: other factors may cost less.",)
+    else:
+        notes += (f"A sketch of size {t:,} would not shrink this table, so none was applied.",)
     outcome = outcome._replace(details=details | {"builder": sketch.builder} | outcome.details, notes=notes)
     if sketch.compressed is None:
         return Proposal(*outcome.factors, outcome.details, outcome.notes)
