@@ -124,6 +124,19 @@ def test_critical_points_with_a_singular_hessian():
     assert counts(undecided) == (5, 3, None) and "singular Hessian" in undecided["notes"]
 
 
+@pytest.mark.parametrize(
+    ("A", "optimum", "diverges"),
+    [
+        ([[nan, 2, 0], [1, 0, 1], [nan, 0, 0]], 1, True),
+        ([[3, 0, 0, nan, nan], [0, 1, 0, 1, 0], [0, 0, 0.5, 0, 1]], 2.25, True),
+        ([[1, 2, 0], [nan, 0, 1], [nan, 0, 0]], 1, False),
+    ],
+)
+def test_a_limit_is_noted_where_the_eliminated_cost_has_no_pole(A, optimum, diverges):
+    fields = exact(instance(A))
+    assert fields["optimum"] == optimum and ("diverges" in fields["notes"]) == diverges
+
+
 def test_missing_cells_against_local_search():
     limits = 0
     for seed in range(25):

@@ -101,9 +101,11 @@ def propose(problem: Problem, settings: Settings, clock: Clock) -> Proposal:
     assert found is not None
 
     if found.optimum is not None:
-        fit = _factors(core, found.optimum.vector, found.pole)
+        fit, is_limit = _factors(core, found.optimum.vector, found.pole)
+        if is_limit and found.pole is None:  # In a column that was left out, or whose cost is constant.
+            notes.append("These factors only approach the optimum: a missing cell diverges on the way to it.")
     else:
-        fit = min([local, *(_factors(core, point.vector) for point in found.points[:1])], key=lambda fit: fit.cost)
+        fit = min([local, *(_factors(core, point.vector)[0] for point in found.points[:1])], key=lambda fit: fit.cost)
     if any(point.kind is Kind.DEGENERATE for point in found.points):
         notes.append("A critical point has a singular Hessian, so the local minima are not counted.")
     return Proposal(fit.U, fit.V, _details(found), (*found.notes, *notes, *_rounding_note(problem)))
@@ -157,12 +159,12 @@ def _rounding_note(problem: Problem) -> list[str]:
     ]
 
 
-def _factors(core: Core, vector: list[float], pole: int | None = None) -> Fit:
+def _factors(core: Core, vector: list[float], pole: int | None = None) -> tuple[Fit, bool]:
     p, identity = np.array(vector), np.eye(len(core.rows))
     if pole is not None:
-        return core.factors(identity[:, [pole]], np.insert(p, pole, 0)[:, None])
+        return core.approach(identity[:, [pole]], np.insert(p, pole, 0)[:, None])
     if core.problem.rank == 1 or not core.rows:
-        return core.factors(np.repeat(p[:, None], core.problem.rank, axis=1))
+        return core.approach(np.repeat(p[:, None], core.problem.rank, axis=1))
     pivot = int(np.argmax(p))
     identity[pivot] = -p
-    return core.factors(np.delete(identity, pivot, axis=1))
+    return core.approach(np.delete(identity, pivot, axis=1))

@@ -72,8 +72,11 @@ class Core(NamedTuple):
         place, columns = {row: at for at, row in enumerate(self.rows)}, exact_columns(self.problem)
         return [[entry._replace(row=place[entry.row]) for entry in columns[j]] for j in self.columns]
 
-    def factors(self, basis: Floats, nudge: Floats | None = None) -> Fit:
-        """Factors of the original instance, from a basis on the kept rows.
+    def factors(self, basis: Floats) -> Fit:
+        return self.approach(basis)[0]
+
+    def approach(self, basis: Floats, nudge: Floats | None = None) -> tuple[Fit, bool]:
+        """Factors of the original instance, from a basis on the kept rows; and whether they had to leave it.
 
         The eliminated cost is a limit wherever some rows of the basis are singular, so nearby bases are tried too,
         in the direction of `nudge` if one is given.
@@ -83,13 +86,13 @@ class Core(NamedTuple):
         U[self.rows] = basis
         if nudge is not None:
             direction[self.rows] = nudge
-        best = fit_columns(self.problem, U)
+        best = first = fit_columns(self.problem, U)
         noise = 1e-28 * float(np.sum((self.problem.weights * self.problem.values) ** 2))
         for step in (1e-12, 1e-9, 1e-6):
             fit = fit_columns(self.problem, U + step * direction)
             if fit.cost < best.cost * (1 - 1000 * step) - noise:  # A jump, and no mere slope.
                 best = fit
-        return Fit(best.V.T, best.U.T, best.cost) if self.flipped else best
+        return Fit(best.V.T, best.U.T, best.cost) if self.flipped else best, best is not first
 
 
 def _kept(rows: Indices, columns: Indices, rank: int) -> tuple[list[int], list[int]]:
