@@ -53,3 +53,12 @@ def test_factors_that_are_not_polished_are_no_exact_fit_if_they_could_be_far_bet
     stopped = wlra.solve(U @ V, 1e12, rank=1, start=start, time_limit=1e-6)
     assert stopped.cost > 1 and stopped.status == "time_limit"
     assert wlra.solve(U @ V, 1e12, rank=1, start=start).status == "exact_fit"
+
+
+def test_lowered_rows_are_resumed_only_when_they_are_asked_for():
+    A = np.outer(np.arange(1.0, 21), [1, 2, 3, 4]) + 0.01 * noisy(0, 20, 4)[0]
+    A[3] = [50, -9, 7, 0]
+    robust = wlra.solve(A, rank=1, outliers=0.2)
+    assert wlra.solve(A, rank=1, outliers=0.2, resume=robust).cost == pytest.approx(robust.cost)
+    with pytest.raises(wlra.InputError, match="give outliers"):
+        wlra.solve(A, rank=1, resume=robust)

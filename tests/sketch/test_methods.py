@@ -152,7 +152,7 @@ def test_weights_of_low_rank_get_good_factors_and_no_bound():
     assert found.details == {"sketch_case": "low rank", "sketch_size": 16, "unknowns": 32}
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", [name for name in METHODS if name != "nested"])  # That one needs missing cells.
 def test_every_method_agrees_with_the_proved_optimum(name):
     # The other local minimum costs 131.69.
     problem = Problem.from_arrays(np.array([[1.0, 2], [3, 4], [5, 7]]), np.array([[1.0, 5], [1, 1], [3, 1]]), rank=1)

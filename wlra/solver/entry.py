@@ -82,6 +82,8 @@ def solve_problem(
             problem = replace(problem, row_weights=row_weights)
         elif settings.outliers and problem.row_weights is None:
             raise InputError("cannot resume with outliers from a certificate that was made without")
+        elif resume is not None and resume.row_weights is not None and not settings.outliers:
+            raise InputError("that certificate is for rows that the filter lowered; give outliers to resume it")
         run = Run(problem, settings, clock, checker, on_progress, resume, start)
         run.details, run.notes = uncounted, notes
         stack.enter_context(run.clock.announcing_compilation(lambda: run.report("compiling")))

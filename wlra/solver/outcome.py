@@ -13,7 +13,7 @@ from wlra.local.models import descent as model_descent
 from wlra.local.models.frame import Frame
 from wlra.model.certificate import Certificate
 from wlra.model.factors import Factors
-from wlra.model.methods import LOCAL_SEARCHES
+from wlra.model.methods import LOCAL_SEARCHES, PROVERS
 from wlra.model.record import Record, Status
 from wlra.prove.task import Proved
 from wlra.runtime.backstop import attempt
@@ -117,11 +117,11 @@ def _method(run: Run, status: Status, prover: str) -> tuple[str, str]:
         return run.settings.method, "it was asked for"
     if status is Status.EXACT_FIT:
         return "varpro", "local search fits the data exactly, so there is nothing to prove"
-    return (
-        (prover, run.effort.tried.get(prover, "it gave the best bound"))
-        if prover
-        else ("varpro", "no prover gave a bound")
-    )
+    if not prover:
+        return "varpro", "no prover gave a bound"
+    is_bordered = run.problem.objective.offsets and prover in PROVERS
+    reason = run.effort.tried.get(prover, "it gave the best bound")
+    return prover, f"with the offsets as extra lines and ranks, {reason}" if is_bordered else reason
 
 
 def _why_no_bound(run: Run, status: Status) -> str:
@@ -131,6 +131,8 @@ def _why_no_bound(run: Run, status: Status) -> str:
         return "; ".join(dict.fromkeys(run.effort.obstacles))
     if status is not Status.UNPROVED:
         return "the search was stopped before it had one"
+    if run.problem.objective.ridge and not run.effort.tried:
+        return "the cost is too near rounding level"
     if not run.effort.tried:
         return "the cells are few enough, or the cost small enough, for an exact fit to be a limit of fits"
     return f"the bounds of {', '.join(run.effort.tried)} are too weak for this table"

@@ -53,7 +53,7 @@ class SubspaceProver(Prover):
         (m, n), k = instance.shape, instance.rank
         has_tree = bool(bounds_available(m, n, k))
         if has_tree or forms_fit(m, n, k) or _strip_width(instance):
-            reason = f"the short side is {m}, so the subspaces to search have only {k * (m - k)} dimensions"
+            reason = f"the short side is {m}, so the subspaces to search form a space of dimension {k * (m - k)}"
             return Assessment(True, reason, exhaustive=has_tree)
         charts = math.comb(m, k)
         count = f"{charts:,} charts (the limit is {MAX_CHARTS})" if charts < 10**9 else "over a billion charts"
