@@ -22,7 +22,10 @@ class Root:
         W = np.ldexp(problem.W, -weight_power)
         # Dropping a weight can only lower the optimum, and these would underflow.
         W[W < 2.0**-300] = 0.0
-        self.instance = Instance(np.ldexp(np.where(W > 0, problem.A, 0.0), -self.value_power), W, problem.rank)
+        A = np.where(W > 0, problem.A, 0.0)
+        np.ldexp(A, -self.value_power, out=A)
+        A.flags.writeable = W.flags.writeable = False  # So that the instance need not copy them.
+        self.instance = Instance(A, W, problem.rank)
 
     def in_given_units(self, bound: float) -> float:
         unscaled = math.ldexp(bound * (1 - WEIGHT_SLACK), self._cost_power)

@@ -110,7 +110,7 @@ class Task:
     @cached_property
     def energy(self) -> float:
         """The cost of fitting by 0."""
-        return float(np.square(self.instance.W * self.instance.A).sum())
+        return float(np.einsum("ij,ij,ij,ij", *(self.instance.W, self.instance.A) * 2))
 
     @property
     def level(self) -> float:

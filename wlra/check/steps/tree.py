@@ -129,7 +129,8 @@ def _justified(boxes: Boxes, level: float, moves: Moves, reach: Reach) -> Mask:
     low, high = kept_ranges(boxes, moves.keep)
     keeps_reach = (moves.axis != PRUNE) & ((low <= reach.low) & (high >= reach.high)).all(1)
     floor_holds = moves.floor.astype(float) * level <= np.maximum(reach.floor, 0)
-    return np.asarray((reach.low > reach.high).any(1) | (keeps_reach & floor_holds))
+    claims_nothing = (moves.axis != PRUNE) & ~moves.keep.any((1, 2)) & (moves.floor <= 0)
+    return np.asarray((reach.low > reach.high).any(1) | (keeps_reach & floor_holds) | claims_nothing)
 
 
 def apply_moves(boxes: Boxes, level: float, moves: Moves) -> Advance:
@@ -217,6 +218,19 @@ class Ledger:
         done = self.try_out(self._open.take(chosen), level, margin, make_adviser)
         self._record(chosen, level, done)
         return done
+
+    def halve(self, axes: Indices, level: float) -> None:
+        """Split every open box on its axis. That claims nothing, so it needs no bound."""
+        (count, dimension), level = self._open.low.shape, float(level)
+        require(0 < level < np.inf, "the level must be positive")
+        moves = Moves(
+            np.zeros((count, self._bounder.size - 1), np.float32),
+            np.zeros((count, 2, dimension), np.uint16),
+            np.zeros(count, np.float32),
+            integers(axes, "axes", 0, dimension, count).astype(np.int16),
+            np.full(count, 0.5),
+        )
+        self._record(np.arange(count), level, [apply_moves(self._open, level, moves)])
 
     def _record(self, chosen: Indices, level: float, done: list[Advance]) -> None:
         require(sum(len(batch.moves.axis) for batch in done) == len(chosen), "some boxes have no move")

@@ -20,6 +20,8 @@ MAX_CLASSES = 12
 
 def kernel_classes(W: Floats, rank: int) -> Indices | None:
     """The classes of W's columns, if there are few enough for a kernel."""
+    if 2 * W.shape[1] < 3 * (rank + 1):
+        return None
     classes = column_classes(W)
     return classes if classes.max() < MAX_CLASSES and compresses(classes, rank + 1) else None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
@@ -51,12 +52,23 @@ class SpectralSearch:
     """For positive weights and m <= n. The bound meets the cost when rho <= 1: see docs/proofs.md."""
 
     def __init__(self, task: Task) -> None:
-        self._task, self._logs = task, np.log(task.instance.W)
-        self._fit, W = task.fit, task.instance.W
-        self._gradient = W * W * (task.instance.A - self._fit.U @ self._fit.V)
+        self._task, self._fit, W = task, task.fit, task.instance.W
         self._probe = np.random.default_rng(0).standard_normal((len(W), min(len(W), 6)))
         self._log_scale = self._widened(self._logs.mean(1))
         self.rho = self._rho(self._log_scale)
+
+    @cached_property
+    def _logs(self) -> Floats:
+        return np.log(self._task.instance.W)
+
+    @cached_property
+    def _gradient(self) -> Floats:
+        A, W = self._task.instance.A, self._task.instance.W
+        gradient = self._fit.U @ self._fit.V
+        np.subtract(A, gradient, out=gradient)
+        gradient *= W
+        gradient *= W
+        return gradient
 
     def _rho(self, log_scale: Floats) -> float:
         try:
@@ -74,11 +86,14 @@ class SpectralSearch:
     def _log_rho(self, log_rows: Floats, log_columns: Floats, rounds: int) -> tuple[float, Floats, Floats]:
         """log rho, and minus its derivatives by the logs of the row and column scales."""
         rows, columns = np.exp(log_rows)[:, None], np.exp(log_columns)
-        N = self._gradient / rows
-        N /= columns
+
+        def seen() -> Floats:
+            """The probe's view of N = gradient / rows / columns, which is never formed."""
+            return (self._probe / rows).T @ self._gradient / columns
+
         for _ in range(rounds):
-            self._probe = np.linalg.qr(N @ (self._probe.T @ N).T)[0]
-        left, noise, right = np.linalg.svd(self._probe.T @ N, full_matrices=False)
+            self._probe = np.linalg.qr(self._gradient @ (seen() / columns).T / rows)[0]
+        left, noise, right = np.linalg.svd(seen(), full_matrices=False)
         basis, triangle = np.linalg.qr(self._fit.U * rows)
         inner, signal, outer = np.linalg.svd(triangle @ (self._fit.V * columns), full_matrices=False)
         by_rows = np.square(self._probe @ left[:, 0]) + np.square(basis @ inner[:, -1])
@@ -108,9 +123,11 @@ class SpectralSearch:
         return bool(noise > 1e-3 * min(self._task.eps, 1e-4) * np.sqrt(self._fit.cost))
 
     def submit(self, residual: Floats | None = None) -> None:
+        vars(self).pop("_gradient", None)  # The check needs the memory of this and of the logs.
         scale = np.exp(self._log_scale - self._log_scale.max())
         if residual is None and self._magnifies_rounding():
             residual = self._task.instance.A - self._fit.U @ self._fit.V
+        vars(self).pop("_logs", None)
         self._task.submit(Spectral(scale, self._fit.U, self._fit.V, residual), "spectral")
 
     def ascend(self, evaluations: int, share: float) -> None:

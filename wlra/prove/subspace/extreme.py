@@ -85,6 +85,8 @@ def _choose(
 
 def has_extreme_weights(W: Floats) -> bool:
     """Whether, with rows balanced, some column's weights differ by more than the minorant can bear."""
+    if W.max() < np.sqrt(_EXTREME_SPREAD) * W[W > 0].min():
+        return False
     logs = np.log(W, out=np.full(W.shape, np.nan), where=W > 0)
     logs -= np.nanmedian(logs - np.nanmedian(logs, 0), 1)[:, None]
     return bool(np.median(np.nanmax(logs, 0) - np.nanmin(logs, 0)) > np.log(_EXTREME_SPREAD))

@@ -11,7 +11,7 @@ from wlra.prove.pieces import prove_by_strips
 from wlra.prove.prover import Assessment, Prover, Search, Walk
 from wlra.prove.subspace.caps import shrink_caps
 from wlra.prove.subspace.clipping import prove_with_clipped_weights
-from wlra.prove.subspace.search import MAX_CHARTS, SubspaceSearch, bounds_available
+from wlra.prove.subspace.search import MAX_CHARTS, SubspaceSearch, bounds_available, is_small_and_noisy
 from wlra.prove.task import Task
 from wlra.runtime.clock import Clock
 
@@ -60,7 +60,8 @@ class SubspaceProver(Prover):
         return Assessment(False, f"a {m} x {n} table at rank {k} is too large for the subspace search, with {count}")
 
     def glances(self, task: Task, walk: Walk) -> Iterator[None]:
-        if forms_fit(*task.instance.shape, task.instance.rank) and _has_time_for_forms(task):
+        is_hopeless = task.is_searchable and is_small_and_noisy(task) and task.fit.cost > 0.1 * task.energy
+        if not is_hopeless and forms_fit(*task.instance.shape, task.instance.rank) and _has_time_for_forms(task):
             shrink_caps(task)
         yield
 

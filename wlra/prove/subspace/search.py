@@ -27,6 +27,8 @@ _MOST_CHARGES = 200
 # Estimates of a tree's time stop at this many times what is left.
 _HOPELESS = 20
 _WAVE_SECONDS = 2e-3
+# A box this narrow shrinks faster by itself than by halving.
+_NARROW = 0.02
 
 _known_sizes: WeakKeyDictionary[Ledger, tuple[int, int, bool]] = WeakKeyDictionary()
 
@@ -133,6 +135,7 @@ class SubspaceSearch(Search):
         ledger = self._ledger
         batch, form_size, _ = _sizes(ledger)
         size = batch * 2 * max(1, min(32, int(0.2 / (batch * _node_seconds(ledger)))))
+        self._fill_wave()
         floor = ledger.open.floor
         chosen = np.sort(np.argpartition(floor, size)[:size]) if len(floor) > size else np.arange(len(floor))
         found = ledger.run_wave(chosen, self._level, self._margin, BoxAdviser)
@@ -146,6 +149,17 @@ class SubspaceSearch(Search):
             self._eps *= 3
         dimension = ledger.open.low.shape[1]
         self.is_full = ledger.moves_made * (4 * dimension + 4 * form_size + 10) > MAX_PROOF_BYTES
+
+    def _fill_wave(self) -> None:
+        """A wave of a few small boxes is nearly all overhead, so splitting them first saves waves at no cost."""
+        ledger, spare = self._ledger, 2 * _WAVE_SECONDS / _node_seconds(self._ledger)
+        if self._is_extreme or not ledger.instance.W.all() or self._kinds[0] == "aligned" or self._chosen:
+            return
+        while (
+            2 * len((boxes := ledger.open).charts) <= spare
+            and (widths := boxes.high - boxes.low).max(1).min() > _NARROW
+        ):
+            ledger.halve(widths.argmax(1), self._level)
 
     def _charge(self, fragile: Mask) -> None:
         """Columns that may lose rank together defeat the minorant, so prove their own sub-table once."""
@@ -196,12 +210,14 @@ class SubspaceSearch(Search):
         return seconds
 
 
+def is_small_and_noisy(task: Task) -> bool:
+    """Then the good subspaces do not cluster round the incumbent, so caps and aligned charts do not pay."""
+    W = task.instance.W
+    return bool(W.size <= 200 and W.all() and task.fit.cost > 0.03 * task.energy)
+
+
 def _favourite(task: Task) -> str:
-    """Aligned charts pay where the good subspaces cluster round the incumbent. In small, noisy tables they do not."""
-    W, k = task.instance.W, task.instance.rank
-    if W.all() and W.size <= 200 and task.fit.cost > 0.03 * task.energy:
-        return "axes" if k == 1 else "dual"
-    return "aligned"
+    return "aligned" if not is_small_and_noisy(task) else "axes" if task.instance.rank == 1 else "dual"
 
 
 def _sample_width(ledger: Ledger) -> int:
