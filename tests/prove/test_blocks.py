@@ -6,7 +6,7 @@ import pytest
 from scipy.optimize import least_squares
 
 import wlra
-from wlra.check.checker import Checker
+from wlra.check.checker import Checker, Crew
 from wlra.check.instance import Instance
 from wlra.errors import InvalidCertificate
 from wlra.model.proof import Blocks
@@ -100,6 +100,14 @@ def test_a_table_without_complete_blocks_gets_no_bound():
 def test_the_seed_fixes_the_bound():
     first, again, other = (proved(planted(0, 10, 14, 2), seed=seed, eps=0.1).bound for seed in (1, 1, 2))
     assert first == again != other
+
+
+def test_threads_do_not_change_the_bound(monkeypatch):
+    instance = planted(0, 10, 14, 2)
+    alone = proved(instance, eps=0.02).bound
+    monkeypatch.setattr(Crew, "threads", lambda self: 3)
+    monkeypatch.setattr(blocks, "_SIZE_FOR_THREADS", 0)
+    assert proved(instance, eps=0.02).bound == alone
 
 
 def test_an_interrupt_keeps_what_is_proved_and_stops_at_once():

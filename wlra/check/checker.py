@@ -30,6 +30,10 @@ class Crew:
     def run(self, ledger: "Ledger", work: Callable[..., Outcome], jobs: list[tuple[Any, ...]]) -> list[Outcome]:
         return [work(ledger.bounder, *job) for job in jobs]
 
+    def threads(self) -> int:
+        """How many a search may use in this process."""
+        return 1
+
 
 class _Reduction(NamedTuple):
     instance: Instance

@@ -83,6 +83,9 @@ class ParallelCrew(Crew, ExitStack):
         self._awaited = futures[:1]
         return [done[at % count][at // count] for at in range(len(jobs))]
 
+    def threads(self) -> int:
+        return 1 if self._scheduler else self._size()
+
     def _size(self) -> int:
         if self._workers is None:
             import loky

@@ -1,12 +1,14 @@
 """Bounds for instances that no search can close, from overlapping fully observed blocks. See docs/blocks.md."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from wlra.check.instance import Instance
 from wlra.model.arrays import Floats, Indices
 from wlra.model.proof import Block, Blocks, Part, Parts
 from wlra.prove.blocks.bicliques import cover
-from wlra.prove.blocks.consensus import Consensus, without_idle_lines
+from wlra.prove.blocks.consensus import LANES, Consensus, without_idle_lines
 from wlra.prove.blocks.windows import split
 from wlra.prove.prover import Search
 from wlra.prove.task import Task
@@ -17,12 +19,16 @@ _BLOCK_OVERHEAD = 800
 # These keep a window's check under a second, and the shifts of the whole proof near 64 MB.
 MAX_WINDOW_SIZE, MAX_PROOF_SIZE = 1_500_000, 16_000_000
 # For each round, how many times the blocks cover a cell on average, and the steps of tuning. The last repeats.
-_ROUNDS = ((0.9, 5), (3, 12), (6, 20), (12, 30), (24, 50), (48, 90), (72, 180), (96, 300))
+_ROUNDS = ((0.9, 5), (3, 12), (6, 20), (12, 35), (24, 70), (48, 150), (72, 300), (96, 600))
 # A window is done after this many rounds in a row that each close less than this share of its gap.
 _IDLE_ROUNDS, _LEAST_GAIN = 3, 0.002
 # The square of a lighter weight comes too near underflow.
 _LIGHTEST = 1e-100
-_CHECK_SECONDS_PER_SIZE, _STEP_SECONDS_PER_SIZE = 5e-7, 1e-7
+_CHECK_SECONDS_PER_SIZE, _STEP_SECONDS_PER_SIZE = 5e-7, 5e-8
+# The weights move for this share of a round, by strides that fall to this share of the first.
+_MOVING, _LAST_STRIDE = 0.9, 0.03
+# Threads cost more than they gain below this size.
+_SIZE_FOR_THREADS = 200_000
 
 
 class BlockSearch(Search):
@@ -73,6 +79,7 @@ class _Window:
         self._blocks: list[Block] = []
         self._estimate: Floats | None = None
         self._rounds, self._check_seconds_per_size = 0, _CHECK_SECONDS_PER_SIZE
+        self._step_seconds_per_size = _STEP_SECONDS_PER_SIZE
         if task.effort.resumed:
             self._recall()
 
@@ -101,17 +108,15 @@ class _Window:
         if self._estimate is None:
             self._estimate = fitted[instance.W > 0]
 
-        # A step takes about as long as a check, and blocks that get too few steps do harm.
-        affordable = clock.remaining / self._check_seconds_per_size / min(steps, 25)
+        # Blocks that get too few steps do harm.
+        affordable = clock.remaining / (self._check_seconds_per_size + self._step_seconds_per_size * min(steps, 100))
         self._add_blocks(instance, costs, depth, min(most_size, affordable), clock.share(0.25))
         tuning = clock.limited(clock.remaining - self.size * self._check_seconds_per_size)
         if not self._blocks or tuning.expired:
             return
-        # Moving the weights unsettles the shifts, which a narrow gap cannot afford.
         cost = float(costs.sum())
-        stride = max(1 - self.bound / (cost + 1e-300), 0.0) ** 0.75
         try:
-            self._tune(Consensus(instance, self._blocks, self._estimate), steps, stride, tuning)
+            self._tune(instance, self._estimate, steps, max(1 - self.bound / (cost + 1e-300), 1e-6), tuning)
         except np.linalg.LinAlgError:
             self._blocks, self._estimate = [], None
             return
@@ -134,18 +139,26 @@ class _Window:
             size += _size(self._blocks[-1])
             self._task.effort.on_step("blocks")
 
-    def _tune(self, consensus: Consensus, steps: int, stride: float, clock: Clock) -> None:
-        """The weights move ever less, and not at all at the end, so that the shifts settle in the time there is."""
-        seconds = clock.remaining + 1e-9
-        for step in range(1, steps + 1):
-            consensus.agree()
-            clock.spend(self.size * _STEP_SECONDS_PER_SIZE)
-            self._task.effort.on_step("blocks")
-            if clock.expired:
-                break
-            progress = max(step / steps, clock.elapsed / seconds)
-            if progress < 0.8:
-                consensus.reweigh(stride * min(1.0, 2 * (0.85 - progress)))
+    def _tune(self, instance: Instance, estimate: Floats, steps: int, gap: float, clock: Clock) -> None:
+        """The weights move ever less, and not at all at the end, so that the shifts settle in the time there is.
+
+        A narrow gap means that the blocks mix in little else, which calls for a stiffer penalty and shorter strides.
+        """
+        seconds, began = clock.remaining + 1e-9, clock.elapsed
+        threads = min(self._task.effort.checker.crew.threads(), LANES) if self.size > _SIZE_FOR_THREADS else 1
+        with ThreadPoolExecutor(threads) as pool:
+            penalty = float(np.clip(2.5 / np.sqrt(gap), 7.0, 25.0))
+            consensus = Consensus(instance, self._blocks, estimate, penalty, pool.map if threads > 1 else map)
+            for step in range(1, steps + 1):
+                consensus.agree()
+                clock.spend(self.size * _STEP_SECONDS_PER_SIZE)
+                self._task.effort.on_step("blocks")
+                if clock.expired:
+                    break
+                progress = max(step / steps, clock.elapsed / seconds) / _MOVING
+                if progress < 1:
+                    consensus.reweigh(gap**0.15 * _LAST_STRIDE ** (progress**2))
+        self._step_seconds_per_size = (clock.elapsed - began) / step / self.size
         self._blocks, self._estimate = consensus.blocks(), consensus.estimate
 
     def _check(self, instance: Instance, cost: float) -> None:
