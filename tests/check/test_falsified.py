@@ -100,15 +100,18 @@ def test_a_claim_above_the_cost_is_rejected(name, exact):
 
 TREE_LIES = [
     (lambda t: replace(t, waves=t.waves[:-1]), "not covered"),
-    (lambda t: replace(t, waves=t.waves[1:]), r"tree step: wave \d"),
-    (lambda t: replace(t, waves=tuple(replace(w, level=w.level * 1.001) for w in t.waves)), r"tree step: wave \d"),
-    (lambda t: in_wave(t, 0, axis=lambda axis: np.full_like(axis, PRUNE)), r"tree step: wave \d"),
+    (lambda t: replace(t, waves=t.waves[1:]), r"(tree|orthant) step: wave \d"),
+    (
+        lambda t: replace(t, waves=tuple(replace(w, level=w.level * 1.001) for w in t.waves)),
+        r"(tree|orthant) step: wave \d",
+    ),
+    (lambda t: in_wave(t, 0, axis=lambda axis: np.full_like(axis, PRUNE)), r"(tree|orthant) step: wave \d"),
     (lambda t: in_wave(t, 0, keep=lambda keep: np.full_like(keep, 30_000)), "wave 0: a box is pruned, shrunk"),
     (lambda t: only_first_wave(t, 0), "wave 0: a box is pruned, shrunk"),
     (lambda t: only_first_wave(t, 1), "wave 0: a box is pruned, shrunk"),
     (lambda t: replace(t, waves=(replace(t.waves[0], level=t.waves[0].level / 2), *t.waves[1:])), r"bound step|wave 0"),
     (lambda t: in_wave(t, 0, floor=lambda floor: floor + 2), "wave 0: a box is pruned, shrunk or bounded"),
-    (lambda t: in_wave(t, 0, multipliers=lambda m: -m), "wave 0: a multiplier is negative"),
+    (lambda t: in_wave(t, 0, multipliers=lambda m: -m - 1e-9), "wave 0: a multiplier is negative"),
     (lambda t: in_wave(t, 0, multipliers=lambda m: m * np.nan), "wave 0: multipliers must hold finite"),
     (lambda t: in_wave(t, 0, axis=lambda axis: axis[:1]), "wave 0: axis has shape"),
     (lambda t: replace(t, row_scale=-t.row_scale), "row_scale must be positive"),

@@ -48,7 +48,7 @@ def trials(m, k, is_dual):
     scale, basis = rng.uniform(0.5, 2, m), None if is_dual else np.linalg.qr(rng.standard_normal((m, m)))[0]
     bounder = make_bounder(Instance(A, W, k), scale, basis)
     step = fields({"row_scale": scale, "charges": [], "ratios": None if is_dual else bounder.forms.used})
-    under = tree._underestimate(referee.Instance(balls(A), balls(W), k), step)
+    under = tree.underestimate_of(referee.Instance(balls(A), balls(W), k), step)
     for width in (1e-4, 0.003, 0.03, 0.1, 0.3):
         chart, middle = rng.integers(len(chart_rows(m, k)[0])), rng.uniform(-0.7, 0.7, d)
         low, high = middle - width * rng.uniform(0.5, 1, d), middle + width * rng.uniform(0.5, 1, d)
