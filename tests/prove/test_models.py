@@ -294,3 +294,9 @@ def test_a_model_that_cannot_be_fitted_is_refused(keywords, complaint):
 def test_a_ridge_that_leaves_no_component_gets_the_fit_of_nothing(ridge):
     result = wlra.solve([[1, 2, 5], [3, 4, 1]], ridge=ridge, eps=1e-15)
     assert result.cost == pytest.approx(56) and result.lower_bound <= 56 and not result.V.any()
+
+
+@pytest.mark.parametrize("offsets", [None, "both"])
+def test_with_the_rank_free_a_small_ridge_beside_uneven_weights_still_closes(offsets):
+    A, W = noisy(0, 20, 60, missing=0.7, spread=300.0)
+    assert wlra.solve(A, W, ridge=5.0, offsets=offsets, time_limit=10).status == "optimal"

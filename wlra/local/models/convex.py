@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from wlra.local.elimination import fitted_entries
-from wlra.local.models import newton, sweeps
+from wlra.local.models import sweeps, truncated
 from wlra.local.models.descent import offsets_alone
-from wlra.local.models.frame import Frame, Pair
+from wlra.local.models.frame import Frame, Pair, cost_of
 from wlra.local.models.tangent import without_offsets
 from wlra.model.arrays import Floats
 from wlra.runtime.clock import Clock
@@ -66,6 +66,7 @@ def rounds(frame: Frame, start: Pair | None, seed: int, clock: Clock, *, rough: 
     rng = np.random.default_rng(seed)
     directions: Floats = np.zeros((frame.shape[0], 0))
     pair, idle, least_gap = frame.priced(start or offsets_alone(frame, clock)), 0, np.inf
+    is_slow = False
     while True:
         slopes = without_offsets(frame, np.square(frame.weights) * frame.residual(pair), clock)
         Z, rank = frame.matrix(slopes), frame.rank_of(pair)
@@ -73,13 +74,13 @@ def rounds(frame: Frame, start: Pair | None, seed: int, clock: Clock, *, rough: 
         values, directions = leading_directions(Z, guess, 8 + rank // 4, rng)
         bound = best_multiple(frame, pair, slopes, values[0])[1]
         yield Round(pair, slopes, float(values[0]), bound)
+        is_slow = is_slow or (pair.cost - bound > 0.5 * least_gap and not rough)
         idle, least_gap = 0 if pair.cost - bound < 0.98 * least_gap else idle + 1, min(least_gap, pair.cost - bound)
         if clock.expired or idle > _MOST_IDLE_ROUNDS:
             return
         before, pair = pair.cost, _grown(frame, pair, Z, directions[:, values > frame.ridge])
-        wants_newton = not rough and (idle or frame.rank_of(pair) * frame.shape[0] < 100)
-        if wants_newton and frame.rank_of(pair) and newton.is_affordable(frame, frame.rank_of(pair)):
-            pair = min(pair, newton.minimise(frame, pair, clock, 1e-12), key=lambda found: found.cost)
+        if is_slow and frame.rank_of(pair) and truncated.is_affordable(frame, frame.rank_of(pair)):
+            pair = min(pair, truncated.minimise(frame, pair, clock, 5), key=cost_of)
         else:
             pair = sweeps.minimise(frame, pair, clock, 12 if frame.rank_of(pair) == rank else 6)
         pair = _pruned(frame, pair)
