@@ -50,7 +50,7 @@ class NestedSearch(Search):
         """As a share of the gap at half the steps."""
         if self._steps < _FIRST_VERDICT:
             return 0.0
-        now, before = (self._task.level - self._bounds[at] for at in (-1, len(self._bounds) // 2))
+        now, before = (self._task.level - max(self._bounds[at], 0.0) for at in (-1, len(self._bounds) // 2))
         return now / before if before > 0 else 1.0
 
     @property

@@ -57,8 +57,8 @@ class SubspaceSearch(Search):
         self._chosen = bool(earlier) and earlier[0].moves_made > self._trial_length(earlier[0])
         self._ledger = earlier[0] if earlier else self._new_ledger(self._kinds[0])
         self._aligned_at, self._next_restarts = task.fit.cost, 3 * self._trial_length(self._ledger)
-        self.seconds_needed = self._trial_length(self._ledger) * _node_seconds(self._ledger)
-        """Until the bounds are compared, it is only the time to get that far."""
+        self.seconds_needed = 2 * len(self._ledger.open.charts) * _node_seconds(self._ledger)
+        """Until the bounds are compared, it is the time of the smallest likely tree."""
 
     @property
     def _level(self) -> float:
