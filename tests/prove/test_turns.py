@@ -30,7 +30,7 @@ class Scripted(Search):
 
 
 class Race:
-    fit = SimpleNamespace(cost=1.0)
+    fit, eps = SimpleNamespace(cost=1.0), 1e-4
 
     def __init__(self, limit, *searches):
         self.searches = searches
@@ -77,3 +77,9 @@ def test_a_longer_limit_does_not_end_worse():
 def test_a_bound_that_has_levelled_off_gives_way():
     race = Race(100, Scripted(lambda seconds: 0.04), blocks())
     assert race.searches[1].worked > 80
+
+
+def test_a_bound_that_is_nearly_there_goes_before_a_slow_tree():
+    nearly = Scripted(lambda seconds: (seconds < 16) * 4e-4 / math.sqrt(seconds))
+    race = Race(300, tree(200), nearly)
+    assert race.gap == 0 and race.searches[0].worked < 10

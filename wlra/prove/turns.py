@@ -18,6 +18,7 @@ class _Runner:
     search: Search
     seconds: float = 0.0
     gap: float = math.inf
+    """As a multiple of the gap that is allowed."""
     rate: float = 0.5
     """The gap has lately fallen as the time to the power minus this."""
 
@@ -25,7 +26,10 @@ class _Runner:
     def seconds_to_close(self) -> float:
         """A search that outlasts its estimate, or has hope but none, is likely to need half as long again."""
         needed = self.search.seconds_needed if self.search.seconds_needed < math.inf else 0.0
-        return math.inf if self.search.is_hopeless else max(needed, self.seconds / 2)
+        if self.search.is_hopeless:
+            is_near = math.log(self.gap) < 10 * self.rate
+            needed = self.seconds * (self.gap ** (1 / self.rate) - 1) if is_near else math.inf
+        return max(needed, self.seconds / 2)
 
     def gap_after(self, seconds: float) -> float:
         return float(self.gap * (1 + seconds / self.seconds) ** -self.rate) if self.seconds else math.inf
@@ -65,7 +69,7 @@ class Turns:
             return
         clock = task.clock.limited(seconds).trial(1.0)
         runner.search.run(clock)
-        before, gap = runner.seconds, max(task.fit.cost - runner.search.bound, 1e-300)
+        before, gap = runner.seconds, max((1 - runner.search.bound / task.fit.cost) / task.eps, 1.0)
         runner.seconds += max(seconds, clock.elapsed)
         if before:
             runner.rate = max(math.log(runner.gap / gap), 0.0) / math.log(runner.seconds / before)

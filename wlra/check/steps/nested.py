@@ -28,7 +28,8 @@ def _scatters(instance: Instance, step: Nested) -> Iterator[tuple[Floats, Ball]]
     require(count > 0 and min(map(len, rows)) > instance.rank, "there must be patterns, with more rows than the rank")
     columns = [integers(pattern.columns, "columns", 0, n, None) for pattern in step.patterns]
     selection(np.concatenate(columns), "the list of all patterns' columns", n)
-    taken, given = ([[np.zeros((len(own), 1))] for own in rows] for _ in range(2))
+    taken: list[list[Floats]] = [[np.zeros((len(own), 1))] for own in rows]
+    given = [list(start) for start in taken]
     for link in step.links:
         require(0 <= link.larger < count and 0 <= link.smaller < count, "a link names no pattern")
         larger, smaller = rows[link.larger], rows[link.smaller]
@@ -38,7 +39,8 @@ def _scatters(instance: Instance, step: Nested) -> Iterator[tuple[Floats, Ball]]
         taken[link.larger].append(factor)
         given[link.smaller].append(factor[place[smaller]])
     for at in range(count):
-        gain, loss, scales = Ball.of(np.hstack(given[at])), Ball.of(np.hstack(taken[at])), np.zeros(0)
+        gain, loss = Ball.of(np.hstack(given[at])), Ball.of(np.hstack(taken[at]))
+        scales: Floats = np.zeros(0)
         if len(columns[at]):
             cells, scale = np.ix_(rows[at], columns[at]), row_scale[rows[at]]
             scales = largest_multiples(instance.W[cells], scale)

@@ -40,25 +40,29 @@ class BlockSearch(Search):
 
     @property
     def is_hopeless(self) -> bool:
-        """Blocks may close the gap, but nothing foretells it."""
+        """Only the progress of its bound foretells whether it will close the gap."""
         return True
 
     def run(self, clock: Clock) -> None:
-        task, windows = self._task, self._windows
+        task, windows, turn = self._task, self._windows, clock
+        # A round that is cut short gains little, so one that has begun may outlast the turn.
+        if turn.remaining < task.clock.remaining - 0.01:
+            clock = task.clock.limited(3 * turn.remaining).trial(1.0)
         # Putting the windows' proofs together takes a pass over the table.
         clock = clock.limited(clock.remaining - 2e-8 * task.instance.W.size)
-        while not clock.expired and sum(window.size for window in windows) <= MAX_PROOF_SIZE:
+        while not (turn.expired or clock.expired) and sum(window.size for window in windows) <= MAX_PROOF_SIZE:
             if (place := next(self._places, None)) is None:
                 break
             windows.append(_Window(task, *place, self._rng))
             windows[-1].improve(clock, MAX_WINDOW_SIZE)
+        is_late = False
         while True:
             self.bound = sum(window.bound for window in windows)
             if self.bound > task.bound:
                 parts = (Part(window.rows, window.columns, window.proof) for window in windows if window.bound > 0)
                 task.submit(Parts(tuple(parts)), "blocks")
             hopeful = [window for window in windows if window.idle_rounds < _IDLE_ROUNDS]
-            if clock.expired or task.is_settled:
+            if turn.expired or clock.expired or is_late or task.is_settled:
                 return
             if not hopeful:
                 self._is_finished = True
@@ -68,6 +72,7 @@ class BlockSearch(Search):
                 return
             for window in hopeful:
                 window.improve(clock, min(MAX_WINDOW_SIZE, MAX_PROOF_SIZE // len(windows)))
+            is_late = all(window.was_cut_short for window in hopeful)
 
 
 class _Window:
@@ -76,6 +81,7 @@ class _Window:
     def __init__(self, task: Task, rows: Indices, columns: Indices, rng: np.random.Generator) -> None:
         self.rows, self.columns, self._task, self._rng = rows, columns, task, rng
         self.proof, self.bound, self.idle_rounds = Blocks(()), 0.0, 0
+        self.was_cut_short = False
         self._blocks: list[Block] = []
         self._estimate: Floats | None = None
         self._rounds, self._check_seconds_per_size = 0, _CHECK_SECONDS_PER_SIZE
@@ -90,7 +96,7 @@ class _Window:
             if isinstance(proof, Blocks) and (bound := checker.grant(instance, proof)) > self.bound:
                 self.proof, self.bound, self._blocks = proof, bound, list(proof.blocks)
         cells = self.size - _BLOCK_OVERHEAD * len(self._blocks)
-        self._rounds = sum(depth * np.count_nonzero(instance.W) <= cells for depth, _ in _ROUNDS)
+        self._rounds = sum(depth * int(np.count_nonzero(instance.W)) <= cells for depth, _ in _ROUNDS)
 
     @property
     def size(self) -> int:
@@ -112,17 +118,17 @@ class _Window:
         affordable = clock.remaining / (self._check_seconds_per_size + self._step_seconds_per_size * min(steps, 100))
         self._add_blocks(instance, costs, depth, min(most_size, affordable), clock.share(0.25))
         tuning = clock.limited(clock.remaining - self.size * self._check_seconds_per_size)
-        if not self._blocks or tuning.expired:
-            return
-        cost = float(costs.sum())
-        try:
-            self._tune(instance, self._estimate, steps, max(1 - self.bound / (cost + 1e-300), 1e-6), tuning)
-        except np.linalg.LinAlgError:
-            self._blocks, self._estimate = [], None
-            return
-        if not clock.interrupted:
-            self._check(whole, cost)
-        if tuning.expired:  # A round that was cut short says nothing about what a whole one would gain.
+        if self._blocks and not tuning.expired:
+            cost = float(costs.sum())
+            try:
+                self._tune(instance, self._estimate, steps, max(1 - self.bound / (cost + 1e-300), 1e-6), tuning)
+            except np.linalg.LinAlgError:
+                self._blocks, self._estimate = [], None
+                return
+            if not clock.interrupted:
+                self._check(whole, cost)
+        self.was_cut_short = tuning.expired
+        if self.was_cut_short:  # Such a round says nothing about what a whole one would gain.
             self._rounds, self.idle_rounds = self._rounds - 1, max(self.idle_rounds - 1, 0)
 
     def _add_blocks(self, instance: Instance, costs: Floats, depth: float, most_size: float, clock: Clock) -> None:

@@ -105,6 +105,8 @@ class SubspaceSearch(Search):
             self._wave()
             task.on_bound(self._ledger.bound)
         self.bound = self._ledger.bound
+        if not self._chosen:
+            self.seconds_needed = max(self.seconds_needed, 4 * self._ledger.moves_made * _node_seconds(self._ledger))
         task.submit(self._checker.conclude(self._ledger), "subspace", resumable=not self.is_finished)
         if self.is_full:
             task.effort.notes.append(f"The search stopped when its proof reached {MAX_PROOF_BYTES >> 20} MB.")
