@@ -10,6 +10,8 @@ from wlra.prove.nested.patterns import Lattice
 _MEMORY, _MOST_REMEMBERED = 20, 4_000_000
 # Directions with more scatter than this many times the noise are stretched, as by whitening.
 _STRETCH_FROM = 5.0
+# Only the dual proves anything, and it settles sooner under penalties a little below the balance.
+_SOFTENING = 0.3
 
 
 class Splitting:
@@ -74,7 +76,7 @@ class Splitting:
         primal, dual = (np.square(new - old).sum((1, 2)) for new, old in zip(now, self._marked, strict=True))
         primal, dual, self._marked = primal * penalties, dual / penalties, now
         ratio = (dual + 0.1 * dual.mean() + 1e-200) / (primal + 0.1 * primal.mean() + 1e-200)
-        self._weigh(np.clip(penalties * np.clip(ratio**0.25, 0.1, 10), 1e-6, 1e6))
+        self._weigh(np.clip(penalties * np.clip((_SOFTENING * ratio) ** 0.25, 0.1, 10), 1e-6, 1e6))
         self._point = self._primal + self._dual / self._penalties
 
     def factors(self) -> Floats:
