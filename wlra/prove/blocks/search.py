@@ -19,7 +19,9 @@ _BLOCK_OVERHEAD = 800
 # These keep a window's check under a second, and the shifts of the whole proof near 64 MB.
 MAX_WINDOW_SIZE, MAX_PROOF_SIZE = 1_500_000, 16_000_000
 # For each round, how many times the blocks cover a cell on average, and the steps of tuning. The last repeats.
-_ROUNDS = ((0.9, 5), (3, 12), (6, 20), (12, 35), (24, 70), (48, 150), (72, 300), (96, 600))
+_ROUNDS = ((0.9, 5), (3, 12), (6, 20), (12, 35), (24, 70), (48, 150), (72, 250), (96, 400))
+# Past this depth, no blocks are added while each round leaves less than this share of the gap.
+_DEEP, _FAST_GAIN = 48, 0.4
 # A window is done after this many rounds in a row that each close less than this share of its gap.
 _IDLE_ROUNDS, _LEAST_GAIN = 3, 0.002
 # The square of a lighter weight comes too near underflow.
@@ -81,7 +83,7 @@ class _Window:
     def __init__(self, task: Task, rows: Indices, columns: Indices, rng: np.random.Generator) -> None:
         self.rows, self.columns, self._task, self._rng = rows, columns, task, rng
         self.proof, self.bound, self.idle_rounds = Blocks(()), 0.0, 0
-        self.was_cut_short = False
+        self.was_cut_short = self._is_gaining = False
         self._blocks: list[Block] = []
         self._estimate: Floats | None = None
         self._rounds, self._check_seconds_per_size = 0, _CHECK_SECONDS_PER_SIZE
@@ -116,6 +118,7 @@ class _Window:
 
         # Blocks that get too few steps do harm.
         affordable = clock.remaining / (self._check_seconds_per_size + self._step_seconds_per_size * min(steps, 100))
+        affordable *= not (self._is_gaining and depth > _DEEP)
         self._add_blocks(instance, costs, depth, min(most_size, affordable), clock.share(0.25))
         tuning = clock.limited(clock.remaining - self.size * self._check_seconds_per_size)
         if self._blocks and not tuning.expired:
@@ -172,6 +175,7 @@ class _Window:
         bound = self._task.effort.checker.grant(instance, proof)
         watch.spend(self.size * _CHECK_SECONDS_PER_SIZE)
         self._check_seconds_per_size = max(watch.elapsed / self.size, 1e-8)
+        self._is_gaining = cost - bound < _FAST_GAIN * (cost - self.bound)
         if bound - self.bound > _LEAST_GAIN * abs(cost - self.bound):
             self.idle_rounds = 0
         if bound > self.bound:
