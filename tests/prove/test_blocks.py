@@ -10,8 +10,8 @@ from wlra.check.checker import Checker, Crew
 from wlra.check.instance import Instance
 from wlra.errors import InvalidCertificate
 from wlra.model.proof import Blocks
+from wlra.prove.blocks import consensus, windows
 from wlra.prove.blocks import search as blocks
-from wlra.prove.blocks import windows
 from wlra.prove.blocks.bicliques import cover
 from wlra.prove.blocks.consensus import inclusion_chances
 from wlra.prove.task import Effort, Task
@@ -106,7 +106,7 @@ def test_threads_do_not_change_the_bound(monkeypatch):
     instance = planted(0, 10, 14, 2)
     alone = proved(instance, eps=0.02).bound
     monkeypatch.setattr(Crew, "threads", lambda self: 3)
-    monkeypatch.setattr(blocks, "_SIZE_FOR_THREADS", 0)
+    monkeypatch.setattr(consensus, "_CELLS_FOR_THREADS", 0)
     assert proved(instance, eps=0.02).bound == alone
 
 

@@ -21,6 +21,8 @@ _IDLE_SHARE = 1e-3
 _TINY = 1e-280
 # A stack of this many cells stays in the cache. Stacks are dealt into so many lanes, however many threads there are.
 _STACK_CELLS, LANES = 2**16, 4
+# With smaller stacks, threads mostly wait for the interpreter.
+_CELLS_FOR_THREADS = 20_000
 
 Map = Callable[[Callable[[list["_Stack"]], Floats], list[list["_Stack"]]], Iterable[Floats]]
 
@@ -87,8 +89,7 @@ class Consensus:
         observed = instance.W > 0
         # One more cell receives the padding.
         self._values, self._room = np.append(instance.A[observed], 0.0), np.append(instance.W[observed] ** 2, 1.0)
-        self._estimate, self._rank, self._spread = np.append(estimate, 0.0), instance.rank, spread
-        self._penalty = penalty
+        self._estimate, self._rank, self._penalty = np.append(estimate, 0.0), instance.rank, penalty
         numbers = observed.cumsum().reshape(observed.shape) - 1
         shapes = defaultdict(list)
         for block in blocks:
@@ -99,6 +100,8 @@ class Consensus:
             count = max(_STACK_CELLS // (shape[0] * shape[1]), 1)
             runs = (alike[at : at + count] for at in range(0, len(alike), count))
             self._stacks += [_Stack(run, shape, numbers, len(estimate)) for run in runs]
+        is_worth_threads = np.mean([stack.shift.size for stack in self._stacks]) >= _CELLS_FOR_THREADS
+        self._spread: Map = spread if is_worth_threads else map
         self._lanes = [self._stacks[at::LANES] for at in range(min(LANES, len(self._stacks)))]
         self._fill(self._total(lambda stack, used: passes.add_squares(*stack.weights, used)))
 

@@ -29,8 +29,6 @@ _LIGHTEST = 1e-100
 _CHECK_SECONDS_PER_SIZE, _STEP_SECONDS_PER_SIZE = 5e-7, 5e-8
 # The weights move for this share of a round, by strides that fall to this share of the first.
 _MOVING, _LAST_STRIDE = 0.9, 0.03
-# Threads cost more than they gain below this size.
-_SIZE_FOR_THREADS = 200_000
 
 
 class BlockSearch(Search):
@@ -154,7 +152,7 @@ class _Window:
         A narrow gap means that the blocks mix in little else, which calls for a stiffer penalty and shorter strides.
         """
         seconds, began = clock.remaining + 1e-9, clock.elapsed
-        threads = min(self._task.effort.checker.crew.threads(), LANES) if self.size > _SIZE_FOR_THREADS else 1
+        threads = min(self._task.effort.checker.crew.threads(), LANES)
         with ThreadPoolExecutor(threads) as pool:
             penalty = float(np.clip(2.5 / np.sqrt(gap), 7.0, 25.0))
             consensus = Consensus(instance, self._blocks, estimate, penalty, pool.map if threads > 1 else map)
