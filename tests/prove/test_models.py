@@ -7,8 +7,8 @@ from functools import cache
 
 import numpy as np
 import pytest
+from model_oracles import brute_force, changed, objective, scale
 from oracles import noisy, planted
-from scipy.optimize import minimize
 from scipy.sparse import coo_array
 
 import wlra
@@ -36,32 +36,8 @@ def name(model):
     return str(Objective(**model)).replace(" ", "-")
 
 
-def objective(A, W, U, V, rows, columns, ridge):
-    return np.square(W * (A - rows[:, None] - columns - U @ V)).sum() + ridge * ((U**2).sum() + (V**2).sum())
-
-
 def cost_of(A, W, result, ridge=0.0):
     return objective(A, W, result.U, result.V, result.row_offsets, result.column_offsets, ridge)
-
-
-def brute_force(A, W, k, offsets=None, ridge=0.0, nonnegative=False, starts=12):
-    """The cost of a real fit, so never below the optimum."""
-    (m, n), rng = A.shape, np.random.default_rng(0)
-    ends = np.cumsum([m * k, k * n, m])
-
-    def value_and_gradient(x):
-        U, V, rows, columns = np.split(x, ends)
-        U, V = U.reshape(m, k), V.reshape(k, n)
-        G = -W * W * (A - rows[:, None] - columns - U @ V)
-        slopes = (G @ V.T + ridge * U).ravel(), (U.T @ G + ridge * V).ravel(), G.sum(1), G.sum(0)
-        return objective(A, W, U, V, rows, columns, ridge), 2 * np.concatenate(slopes)
-
-    bounds = [(0 if nonnegative else None, None)] * ends[1]
-    for side, count in (("rows", m), ("columns", n)):
-        bounds += [(None, None) if offsets in (side, "both") else (0, 0)] * count
-    options = {"ftol": 1e-12, "maxiter": 300}
-    points = (rng.standard_normal(len(bounds)) + nonnegative for _ in range(starts))
-    return min(minimize(value_and_gradient, x, jac=True, bounds=bounds, options=options).fun for x in points)
 
 
 @pytest.mark.parametrize("model", MODELS, ids=name)
@@ -143,10 +119,6 @@ def test_each_route_closes_and_passes_the_referee(kind, tmp_path):
     assert resumed.status == "optimal" and resumed.nodes == 0
 
 
-def changed(step, **changes):
-    return replace(step, **{field: change(getattr(step, field)) for field, change in changes.items()})
-
-
 @pytest.mark.parametrize(
     ("kind", "changes", "complaint"),
     [
@@ -169,10 +141,6 @@ def test_a_falsified_step_is_rejected(kind, changes, complaint):
     certificate = replace(result.certificate, proof=changed(result.certificate.proof, **changes)).sealed()
     with pytest.raises(wlra.InvalidCertificate, match=complaint):
         wlra.verify(A, certificate, weights=W, **model)
-
-
-def scale(record, field, factor):
-    record[field] = (np.array(record[field]) * factor).tolist()
 
 
 @pytest.mark.parametrize(

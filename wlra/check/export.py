@@ -9,6 +9,7 @@ from wlra.check.arithmetic.ball import tight_radii
 from wlra.check.checker import Checker
 from wlra.check.fit import price_fit
 from wlra.check.model import Reduction
+from wlra.check.moments import export_moments
 from wlra.check.relay import export_relay
 from wlra.check.root import Root, is_empty
 from wlra.check.verify import reweighted, verify_with
@@ -16,7 +17,7 @@ from wlra.errors import InvalidCertificate
 from wlra.model.certificate import Certificate
 from wlra.model.factors import Factors
 from wlra.model.problem import Problem
-from wlra.model.proof import Model, Relay, RootProof
+from wlra.model.proof import Model, Moments, Relay, RootProof
 
 FORMAT, VERSION = "wlra-proof", 1
 
@@ -46,6 +47,8 @@ def export(problem: Problem, certificate: Certificate, checker: Checker) -> str:
 
 
 def _root_step(problem: Problem, proof: RootProof, checker: Checker) -> dict[str, Any] | None:
+    if isinstance(proof, Moments):
+        return export_moments(problem, proof)
     if isinstance(proof, Relay):
         return export_relay(problem, proof, checker)
     if isinstance(proof, Model):

@@ -7,6 +7,7 @@ from wlra.check.checker import Checker
 from wlra.check.fit import price_fit
 from wlra.check.instance import floats, require
 from wlra.check.model import model_bound
+from wlra.check.moments import moments_bound
 from wlra.check.relay import relay_bound
 from wlra.check.root import Root, is_empty
 from wlra.errors import InvalidCertificate
@@ -14,7 +15,7 @@ from wlra.model.arrays import Floats
 from wlra.model.certificate import Certificate, relative_gap
 from wlra.model.factors import Factors
 from wlra.model.problem import Problem
-from wlra.model.proof import Model, Relay, RootProof
+from wlra.model.proof import Model, Moments, Relay, RootProof
 
 
 class Verdict(NamedTuple):
@@ -28,6 +29,8 @@ class Verdict(NamedTuple):
 
 
 def lower_bound(problem: Problem, proof: RootProof, checker: Checker) -> float:
+    if isinstance(proof, Moments):
+        return moments_bound(problem, proof)
     if isinstance(proof, Relay):
         return relay_bound(problem, proof, checker)
     if isinstance(proof, Model):

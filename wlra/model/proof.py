@@ -259,4 +259,21 @@ class Relay:
     tree: Tree
 
 
-RootProof: TypeAlias = Proof | Model | Relay
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """A ridge, by inequalities in the moments of P = U U', for each band of its largest eigenvalue."""
+
+    centres: Floats | None
+    grain: int
+    """The ridge, in the units of P."""
+    patterns: tuple[Pattern, ...]
+    lifted: int
+    """So many patterns, from the first, also have second moments."""
+    links: Indices
+    """Pairs of a pattern and one inside it."""
+    ends: Indices
+    factors: tuple[tuple[Floats, ...], ...]
+    """For each band, those of the inequalities' multipliers."""
+
+
+RootProof: TypeAlias = Proof | Model | Relay | Moments

@@ -10,12 +10,14 @@ import numpy as np
 from wlra.check.model import Reduction, model_bound
 from wlra.check.root import Root, is_empty
 from wlra.errors import InvalidCertificate
+from wlra.local.models.frame import Pair
 from wlra.model.arrays import Floats
 from wlra.model.proof import Model
 from wlra.prove.models.convex import solve_convex
+from wlra.prove.models.moments import moments_apply, prove_by_moments
 from wlra.prove.models.relay import prove_by_relay, relay_applies
 from wlra.prove.models.tables import bordered, inner_factors, outer_pair, tilted
-from wlra.prove.models.task import ModelTask
+from wlra.prove.models.task import MOMENTS, ModelTask
 from wlra.prove.models.tilt import Tilt, Tilts
 from wlra.prove.strategy import prove
 from wlra.prove.task import FINEST_EPS, Task
@@ -60,8 +62,13 @@ class Reducing:
         if kept or not (self._objective.ridge or self._objective.nonnegative):
             self._prove_table(kept or bordered(task.frame, pair))
             return
-        tilts = Tilts(task.frame, pair, task.margin, task.clock.trial(0.3))
-        best = self._most_promising(tilts)
+        may_lift = len(self._provers) > 1 and moments_apply(task, task.clock.trial(0.6))
+        best = self._most_promising(pair, 2 if may_lift else _MOST_RIVALS, 0.15 if may_lift else 0.3)
+        if may_lift and self._loses and not task.has_beaten(cost):
+            prove_by_moments(task, task.clock.trial(0.8))
+            if task.is_over:
+                return
+            best = self._most_promising(pair, _MOST_RIVALS, 0.3)
         if self._loses and not task.has_beaten(cost):
             # No one table will show a better fit, so local search must.
             if self._objective.ridge:
@@ -82,10 +89,11 @@ class Reducing:
     def _penalty(self) -> float:
         return 2 * self._objective.ridge * float(np.square(self._task.fit.U).sum())
 
-    def _most_promising(self, tilts: Tilts) -> Tilt | None:
+    def _most_promising(self, pair: Pair, rivals: int, share: float) -> Tilt | None:
         """By local search on each table, which may also find a better fit."""
         task, cost, size = self._task, self._task.fit.cost, _LIKELY_SIZE * float(np.square(self._task.fit.U).sum())
-        best, promise, clock = None, -math.inf, task.clock.trial(0.3)
+        best, promise, clock = None, -math.inf, task.clock.trial(share)
+        tilts = Tilts(task.frame, pair, task.margin, task.clock.trial(share))
 
         def consider(tilt: Tilt | None) -> Floats:
             nonlocal best, promise
@@ -97,7 +105,7 @@ class Reducing:
         def is_decided() -> bool:
             return promise * (1 + 0.5 * task.eps) >= cost or task.has_beaten(cost)
 
-        for _ in range(_MOST_RIVALS if self._objective.ridge else 1):
+        for _ in range(rivals if self._objective.ridge else 1):
             tilts.charge(consider(tilts.stationary()))
             if is_decided() or promise < cost - 0.5 * self._penalty or clock.expired:
                 break
@@ -153,5 +161,7 @@ class Reducing:
         objective = self._objective
         if objective.nonnegative and objective.offsets and not objective.ridge:
             return "No bound is known for non-negative factors beside offsets, so this one ignores the signs."
+        if self._task.proved.prover == MOMENTS:
+            return "The proof relaxes the limit on the rank. That loses too much here for the gap to close."
         lost = " and ".join(["the ridge"] * (objective.ridge > 0) + ["the signs"] * objective.nonnegative)
         return f"The proof puts a linear term in place of {lost}. That loses too much here for the gap to close."

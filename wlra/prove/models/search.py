@@ -7,12 +7,12 @@ from wlra.errors import MethodRefused
 from wlra.model.factors import Factors
 from wlra.model.methods import DEFAULT_STARTS, LOCAL_SEARCHES, PROPOSERS, PROVERS
 from wlra.model.problem import MAX_DENSE_CELLS, Problem
-from wlra.model.proof import Model, RootProof
+from wlra.model.proof import Model, Moments, RootProof
 from wlra.model.settings import Settings
 from wlra.prove.models.convex import solve_convex
 from wlra.prove.models.reducing import Reducing
 from wlra.prove.models.tables import plain_stand_in
-from wlra.prove.models.task import CONVEX, ModelTask
+from wlra.prove.models.task import CONVEX, MOMENTS, ModelTask
 from wlra.prove.strategy import prover_of, refuse_if_unfit
 
 TOO_LARGE = f"the provers need the dense table, which would pass {MAX_DENSE_CELLS:,} cells"
@@ -28,7 +28,10 @@ def has_table(problem: Problem) -> bool:
 
 
 def resume(task: ModelTask, proof: RootProof) -> None:
-    task.submit(proof, prover_of(proof.proof) or CONVEX if isinstance(proof, Model) else "subspace")
+    if isinstance(proof, Model):
+        task.submit(proof, prover_of(proof.proof) or CONVEX)
+    else:
+        task.submit(proof, MOMENTS if isinstance(proof, Moments) else "subspace")
 
 
 def search(task: ModelTask, settings: Settings, start: Factors | None) -> None:

@@ -16,7 +16,7 @@ from wlra.prove.models.tilt import Tilt
 _BORDER = 30.0
 
 
-def _upright(frame: Frame, fit: ModelFit) -> tuple[Floats, Floats, Floats, Floats]:
+def upright(frame: Frame, fit: ModelFit) -> tuple[Floats, Floats, Floats, Floats]:
     if frame.flipped:
         return fit.V.T, fit.U, fit.column_offsets, fit.row_offsets
     return fit.U, fit.V.T, fit.row_offsets, fit.column_offsets
@@ -27,7 +27,7 @@ def bordered(frame: Frame, pair: Pair, pads: int = 0) -> Model:
     objective, n = frame.objective, frame.shape[1]
     if not objective.offsets:
         return Model(Parts())
-    _, _, rows, columns = _upright(frame, frame.fit(pair))
+    _, _, rows, columns = upright(frame, frame.fit(pair))
     weights = frame.given_weights
     size = _BORDER * np.linalg.norm(weights * (frame.given_values - rows[frame.rows] - columns[frame.columns])) + 1e-140
     # Borders that follow the lines' typical weights leave weights of rank one as they are.
@@ -60,7 +60,7 @@ def plain_stand_in(problem: Problem) -> Problem:
 
 
 def inner_factors(frame: Frame, fit: ModelFit, step: Model, rank: int) -> tuple[Floats, Floats]:
-    U, V, rows, columns = _upright(frame, fit)
+    U, V, rows, columns = upright(frame, fit)
     objective, (m, n), pads = frame.objective, frame.shape, 0 if step.pads is None else step.pads.shape[1]
     left = np.zeros((m + objective.has_row_offsets, rank))
     right = np.zeros((n + pads + objective.has_column_offsets, rank))

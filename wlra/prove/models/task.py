@@ -17,7 +17,7 @@ from wlra.model.proof import Model, RootProof
 from wlra.prove.task import FINEST_EPS, NOTHING, Effort, Proved, Task
 from wlra.runtime.clock import Clock
 
-CONVEX = "convex"
+CONVEX, MOMENTS = "convex", "moments"
 
 
 class ModelTask:
