@@ -121,8 +121,8 @@ class Relaxation:
             gap[np.ix_(inside, inside)] -= self.misfits[smaller]
             self.cones.append(gap)
 
-    def _bordered(self, rows: Indices) -> list[int]:
-        return [*rows, *[len(self._data.rows[0])] * self._data.border]
+    def _bordered(self, rows: Indices) -> Indices:
+        return np.append(rows, np.full(self._data.border, len(self._data.rows[0])))
 
     def _unknowns(self, size: int, degree: int, fall: int = 0, corner: bool = True) -> Forms:
         """A symmetric matrix with the border, or without its last row. On the border, the degree in P may fall."""

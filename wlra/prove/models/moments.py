@@ -75,7 +75,7 @@ class _Search:
         U, V, centres, _ = upright(task.frame, task.fit)
         self._unit = task.fit.cost / problem.weights.min() ** 2
         self._ridge = problem.objective.ridge / problem.weights.min() ** 2
-        self._largest = np.clip(np.linalg.norm(U @ np.linalg.qr(V, mode="r").T, 2) / self._ridge, 0.1, MAX_END / 2)
+        self._largest = np.clip(np.linalg.norm(U @ np.linalg.qr(V)[1].T, 2) / self._ridge, 0.1, MAX_END / 2)
         grain = int(np.clip(64 / self._largest, 1, MAX_GRAIN))
         self.step = replace(step, centres=centres if task.frame.extras else None, grain=grain)
         self._data, self._largest = Scatters(problem, self.step), self._largest * grain
