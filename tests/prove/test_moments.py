@@ -118,6 +118,7 @@ def counting(patterns, at, columns):
     [
         ({"ends": lambda ends: ends[:-1], "factors": lambda factors: factors[:-1]}, "bound step"),
         ({"ends": lambda ends: ends[::-1]}, "must rise"),
+        ({"ends": lambda ends: ends[:0], "factors": lambda _: ()}, "must rise"),
         ({"ends": lambda ends: ends + 9}, "bound step"),
         ({"factors": lambda bands: tuple(tuple(1.01 * F for F in band) for band in bands)}, "bound step"),
         ({"factors": lambda bands: tuple(band[:-1] for band in bands)}, "do not match"),

@@ -217,7 +217,7 @@ def moments_bound(problem: Problem, step: Moments) -> float:
             Scatters(problem, seal(step)),
             integers(step.ends, "ends", 1, MAX_END + 1, len(step.factors)).tolist(),
         )
-        require(ends and ends == sorted(set(ends)), "the ends must rise")
+        require(len(ends) > 0 and ends == sorted(set(ends)), "the ends must rise")
         beyond = float((data.price * (2.0 * ends[-1]) * data.squared_weight).lower())
         bands = zip([0, *ends], ends, step.factors, strict=False)
         return min(beyond, *(Relaxation(data, low, high).bound(factors, ends[-1]) for low, high, factors in bands))
