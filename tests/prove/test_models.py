@@ -99,7 +99,8 @@ def solved(kind):
     else:
         (A, W), model = planted(2, 5, 12, 1, missing=0.1), {"ridge": 2.0, "offsets": "both"}
     rank = {"free": None, "signs": 1, "relay": 1}.get(kind, 2)
-    return A, W, model, wlra.solve(A, W, rank=rank, workers=1, **model)
+    method = "nested" if kind == "pads" else "auto"
+    return A, W, model, wlra.solve(A, W, rank=rank, method=method, workers=1, **model)
 
 
 def problem_of(kind):

@@ -14,7 +14,9 @@ from wlra.check.moments import Relaxation, Scatters, moments_bound, terms_of
 from wlra.model.inputs import as_problem
 from wlra.model.objective import Objective
 from wlra.model.proof import Moments
+from wlra.prove.models.joint import prove_jointly
 from wlra.prove.models.moments import prove_by_moments
+from wlra.prove.models.reducing import Reducing
 from wlra.prove.models.task import ModelTask
 from wlra.prove.task import Effort
 from wlra.runtime.clock import Clock
@@ -32,11 +34,16 @@ def table(seed, m=4, n=30):
     return A, W
 
 
-def proved(A, W, k, shrink=1.0, **model):
-    """From a fit that may be far from the best, so that the search aims above the optimum."""
+def fitted(A, W, k, **model):
     task = ModelTask(as_problem(A, rank=1, weights=W).posed(k, Objective(**model)), 1e-4, Clock(), Effort(Checker(), 0))
     task.begin_starts("varpro", 3)
     task.restart(3)
+    return task
+
+
+def proved(A, W, k, shrink, **model):
+    """From a fit that may be far from the best, so that the search aims above the optimum."""
+    task = fitted(A, W, k, **model)
     task.fit = task.fit._replace(U=task.fit.U * shrink, cost=task.fit.cost * (1 + 1e-3 * (shrink != 1)))
     prove_by_moments(task, Clock())
     return task
@@ -107,6 +114,15 @@ def test_a_table_that_no_tilt_closes_is_closed_and_resumed():
     assert wlra.verify(A.T, result, weights=W.T, exact=True, offsets="columns", ridge=2.0).gap <= 1e-4
     resumed = wlra.solve(A.T, W.T, rank=2, offsets="columns", ridge=2.0, workers=1, resume=result)
     assert (resumed.status, resumed.method) == ("optimal", "moments")
+
+
+@pytest.mark.parametrize(("offsets", "weight"), [("rows", 1.0), (None, 3.0)])
+def test_an_optimised_tilt_closes_a_table_and_stays_under_the_optimum(offsets, weight):
+    (A, W), model = table(1), {"offsets": offsets, "ridge": 2.0 * weight**2}
+    task = fitted(A, W * weight, 2, **model)
+    reducing, pair = Reducing(task, ["nested"]), task.frame.priced(task.frame.entered(task.fit))
+    prove_jointly(task, pair, *reducing._rough(pair, Clock()), Clock())
+    assert task.is_settled and task.proved.bound <= brute_force(A, W * weight, 2, **model, starts=3)
 
 
 def counting(patterns, at, columns):

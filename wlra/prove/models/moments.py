@@ -15,7 +15,7 @@ from wlra.model.arrays import Floats
 from wlra.model.problem import Problem
 from wlra.model.proof import Moments, Pattern
 from wlra.prove.models.interior import Interior
-from wlra.prove.models.tables import upright
+from wlra.prove.models.tables import is_masked_ridge, upright
 from wlra.prove.models.task import MOMENTS, ModelTask
 from wlra.prove.nested.patterns import distinct
 from wlra.runtime.clock import Clock
@@ -41,20 +41,15 @@ class _Band(NamedTuple):
 
 def _layout(problem: Problem) -> Moments | None:
     """The patterns, the full one first and then the commonest, and their links; if the step loses no weight."""
-    (m, n), rows, columns, objective = Upright.of(problem)
-    is_level = 1e-50 < problem.weights.max() <= min(problem.weights.min() * (1 + 1e-9), 1e50)
-    if (
-        not (1e-50 < objective.ridge < 1e50 and is_level and m <= _MOST_ROWS)
-        or objective.has_column_offsets
-        or objective.nonnegative
-    ):
+    (m, n), rows, columns, _ = Upright.of(problem)
+    if m > _MOST_ROWS or not is_masked_ridge(problem):
         return None
     observed = np.zeros((m, n + 1), bool)
     observed[rows, columns] = observed[:, n] = True
     masks, labels = distinct(observed)
     counts = np.bincount(labels[:n], minlength=len(masks))
     order = [0, *(at for at in np.argsort(-counts, kind="stable") if at and masks[at].any())]
-    if len(order) > _MOST_PATTERNS or not observed[:, :n].any(1).all():
+    if len(order) > _MOST_PATTERNS:
         return None
     inside = (masks[order].astype(int) @ ~masks[order].T == 0) - np.eye(len(order))
     links = np.argwhere((inside > 0) & (inside @ inside == 0))[:, ::-1].copy()
@@ -139,7 +134,7 @@ def _root(matrix: Floats) -> Floats:
 def moments_apply(task: ModelTask, clock: Clock) -> bool:
     """Whether the step suits the model, and two bands would fit the time."""
     step = _layout(task.problem)
-    return step is not None and clock.affords(2 * _USUAL_STEPS * _step_seconds(step))
+    return step is not None and clock.remaining > 2 * _USUAL_STEPS * _step_seconds(step)
 
 
 def prove_by_moments(task: ModelTask, clock: Clock) -> None:

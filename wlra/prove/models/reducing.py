@@ -14,6 +14,7 @@ from wlra.local.models.frame import Pair
 from wlra.model.arrays import Floats
 from wlra.model.proof import Model
 from wlra.prove.models.convex import solve_convex
+from wlra.prove.models.joint import joint_applies, prove_jointly
 from wlra.prove.models.moments import moments_apply, prove_by_moments
 from wlra.prove.models.relay import prove_by_relay, relay_applies
 from wlra.prove.models.tables import bordered, inner_factors, outer_pair, tilted
@@ -60,15 +61,14 @@ class Reducing:
         task, cost = self._task, self._task.fit.cost
         pair = task.frame.priced(task.frame.entered(task.fit))
         if kept or not (self._objective.ridge or self._objective.nonnegative):
-            self._prove_table(kept or bordered(task.frame, pair))
+            self._prove_table(kept or bordered(task.frame, pair), task.clock)
             return
-        may_lift = len(self._provers) > 1 and moments_apply(task, task.clock.trial(0.6))
-        best = self._most_promising(pair, 2 if may_lift else _MOST_RIVALS, 0.15 if may_lift else 0.3)
-        if may_lift and self._loses and not task.has_beaten(cost):
-            prove_by_moments(task, task.clock.trial(0.8))
-            if task.is_over:
+        spare = task.clock.trial(0.6)
+        if len(self._provers) > 1 and (moments_apply(task, spare) or joint_applies(task, spare)):
+            self._optimise(pair)
+            if task.has_beaten(cost) or task.is_over:
                 return
-            best = self._most_promising(pair, _MOST_RIVALS, 0.3)
+        best = self._most_promising(pair, _MOST_RIVALS, 0.3)
         if self._loses and not task.has_beaten(cost):
             # No one table will show a better fit, so local search must.
             if self._objective.ridge:
@@ -78,12 +78,21 @@ class Reducing:
                 prove_by_relay(task, pair, task.clock.share(0.7))
         if task.has_beaten(cost) or task.is_over:
             return
-        if best is None or not best.excess.size:
-            self._prove_table(tilted(task.frame, pair, best))
+        rough, size = self._rough(pair, task.clock.trial(0.2)) if best and best.excess.size else (None, 0.0)
+        self._prove_table(replace(tilted(task.frame, pair, best, size), rough=rough), task.clock)
+
+    def _optimise(self, pair: Pair) -> None:
+        """A short try of a guessed tilt, and then a relaxation that needs no guess."""
+        task, cost = self._task, self._task.fit.cost
+        best = self._most_promising(pair, 2, 0.08)
+        if not (self._loses or task.has_beaten(cost) or (best and best.excess.size)):
+            self._prove_table(tilted(task.frame, pair, best), task.clock.trial(0.2))
+        if task.has_beaten(cost) or task.is_over:
             return
-        rough = self._rough(bordered(task.frame, pair))
-        size = (cost - model_bound(task.problem, rough, task.effort.checker)) / (2 * self._objective.ridge)
-        self._prove_table(replace(tilted(task.frame, pair, best, size), rough=rough))
+        if moments_apply(task, clock := task.clock.trial(0.9)):
+            prove_by_moments(task, clock)
+        elif joint_applies(task, clock):
+            prove_jointly(task, pair, *self._rough(pair, task.clock.trial(0.25)), task.clock.trial(0.95))
 
     @property
     def _penalty(self) -> float:
@@ -124,13 +133,15 @@ class Reducing:
             task.descend_from(rival)
         return promised, task.frame.values - task.frame.residual(rival)
 
-    def _rough(self, step: Model) -> Model:
-        """A loose bound on the misfit. It limits the largest U that could still win, and the pads grow with that."""
-        task, (inner, _, _) = self._task, self._inner_task(step, self._task.clock.trial(0.2))
+    def _rough(self, pair: Pair, clock: Clock) -> tuple[Model, float]:
+        """A loose bound on the misfit, and the largest |U|^2 that could then still win. The pads grow with that."""
+        task, step = self._task, bordered(self._task.frame, pair)
+        inner = self._inner_task(step, clock)[0]
         inner.eps = min(max(0.15 * self._penalty / (task.fit.cost - self._penalty + 1e-300), task.eps), 1.0)
         prove(inner, self._provers)
         task.submit(step := replace(step, proof=inner.proof), inner.method)
-        return step
+        slack = task.fit.cost - model_bound(task.problem, step, task.effort.checker)
+        return step, slack / (2 * self._objective.ridge)
 
     def _inner_task(self, step: Model, clock: Clock) -> tuple[Task, Reduction, Root]:
         task, reduction = self._task, Reduction(self._task.problem, step)
@@ -140,8 +151,8 @@ class Reducing:
         inner.descend_from(U)
         return inner, reduction, root
 
-    def _prove_table(self, step: Model) -> None:
-        task, (inner, reduction, root) = self._task, self._inner_task(step, self._task.clock.share(0.97))
+    def _prove_table(self, step: Model, clock: Clock) -> None:
+        task, (inner, reduction, root) = self._task, self._inner_task(step, clock.share(0.97))
         cost, inner_cost, start = task.fit.cost, root.in_given_units(inner.fit.cost), inner.fit
         # The table's bound need only be as close as the whole one.
         room = reduction.bound(inner_cost) - cost / (1 + 0.96 * task.eps)

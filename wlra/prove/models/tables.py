@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wlra.check.model import Reduction
+from wlra.check.model import Reduction, Upright
 from wlra.local.models.frame import Frame, ModelFit, Pair
 from wlra.model.arrays import Floats
 from wlra.model.factors import Factors
@@ -20,6 +20,14 @@ def upright(frame: Frame, fit: ModelFit) -> tuple[Floats, Floats, Floats, Floats
     if frame.flipped:
         return fit.V.T, fit.U, fit.column_offsets, fit.row_offsets
     return fit.U, fit.V.T, fit.row_offsets, fit.column_offsets
+
+
+def is_masked_ridge(problem: Problem) -> bool:
+    """Whether the model is a ridge under equal weights, with missing cells, no empty row and no column offsets."""
+    (m, n), rows, _, objective = Upright.of(problem)
+    is_level = 1e-50 < problem.weights.max() <= min(problem.weights.min() * (1 + 1e-9), 1e50)
+    is_ridge = 1e-50 < objective.ridge < 1e50 and not (objective.has_column_offsets or objective.nonnegative)
+    return bool(is_level and is_ridge and len(rows) < m * n and np.bincount(rows, minlength=m).all())
 
 
 def bordered(frame: Frame, pair: Pair, pads: int = 0) -> Model:

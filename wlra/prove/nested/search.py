@@ -1,10 +1,11 @@
 """Raises the nested bound until it closes the gap or levels off."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from wlra.model.arrays import Floats
+from wlra.model.arrays import Floats, Indices
 from wlra.model.proof import Link, Nested, Pattern
 from wlra.prove.nested.patterns import Lattice
 from wlra.prove.nested.splitting import Splitting
@@ -67,7 +68,7 @@ class NestedSearch(Search):
             self._is_finished = True
         self.bound = max(self._bounds[-1], 0.0)
         if self.bound > task.bound:
-            task.submit(self._proof(), "nested")
+            task.submit(nested_step(self._lattice, self._members, self._factors, self._row_scale, self._unit), "nested")
 
     def _advance(self, clock: Clock, seconds: float) -> None:
         task, splitting = self._task, self._splitting
@@ -90,10 +91,14 @@ class NestedSearch(Search):
         is_still = self._steps > 4 * _FIRST_VERDICT and self._gap_left > _STILL
         self._is_finished = is_still or self._bounds[-1] >= task.level
 
-    def _proof(self) -> Nested:
-        lattice, links = self._lattice, []
-        for larger, smaller, factor in zip(lattice.larger, lattice.smaller, self._factors, strict=True):
-            used = np.square(factor).sum(0) > 1e-14
-            links.append(Link(int(larger), int(smaller), factor[lattice.rows[larger]][:, used] * math.sqrt(self._unit)))
-        patterns = map(Pattern, map(np.flatnonzero, lattice.rows), self._members)
-        return Nested(self._row_scale, tuple(patterns), tuple(link for link in links if link.factor.size))
+
+def nested_step(
+    lattice: Lattice, members: Sequence[Indices], factors: Floats, row_scale: Floats, unit: float
+) -> Nested:
+    """From the links' factors, whose squares count in this unit of cost."""
+    links = []
+    for larger, smaller, factor in zip(lattice.larger, lattice.smaller, factors, strict=True):
+        used = np.square(factor).sum(0) > 1e-14
+        links.append(Link(int(larger), int(smaller), factor[lattice.rows[larger]][:, used] * math.sqrt(unit)))
+    patterns = map(Pattern, map(np.flatnonzero, lattice.rows), members)
+    return Nested(row_scale, tuple(patterns), tuple(link for link in links if link.factor.size))

@@ -20,6 +20,9 @@ class Splitting:
     They stand for Q_larger - Q_smaller, for I - Q at the first pattern, and for Q at the others.
     """
 
+    _carried = 0
+    """How many more numbers a subclass has the acceleration mix."""
+
     def __init__(self, lattice: Lattice, scatters: Floats, U: Floats) -> None:
         """The scatters are in units of the cost of the subspace U, where the search starts."""
         rows, count, (m, k) = lattice.rows, len(lattice.rows), U.shape
@@ -33,8 +36,7 @@ class Splitting:
         noise = np.linalg.eigvalsh((projectors @ scatters @ projectors).sum(0))[-1]
         values, vectors = np.linalg.eigh(scatters.sum(0))
         stretch = np.sqrt(1 + np.maximum(values, 0.0) / (_STRETCH_FROM * max(noise, 1 / m)))
-        self._frame, inverse = stretch[:, None] * vectors.T, vectors / stretch
-        self._costs = inverse.T @ scatters @ inverse
+        self._frame, self._inverse = stretch[:, None] * vectors.T, vectors / stretch
         self._identity, self._trace = np.diag(stretch**2), np.diag(stretch**-2)
         spans = [np.linalg.qr(self._frame[:, own])[0] for own in rows]
         self._spans = np.array([span @ span.T for span in spans])[np.append(lattice.larger, np.arange(count))]
@@ -52,23 +54,34 @@ class Splitting:
 
     def _weigh(self, penalties: Floats) -> None:
         self._penalties, weighted = penalties[:, None, None], self._spread.T * penalties
-        inverse = np.linalg.inv(weighted @ self._spread)
-        self._gather = inverse @ weighted
-        self._pull = np.tensordot(inverse, self._costs, 1) + self._gather[:, self._links, None, None] * self._identity
-        self._mixer = Anderson(self._spans.size, int(np.clip(_MOST_REMEMBERED // self._spans.size, 1, _MEMORY)))
+        self._response = np.linalg.inv(weighted @ self._spread)
+        self._gather = self._response @ weighted
+        self._price(self._scatters)
+        size = self._spans.size + self._carried
+        self._mixer = Anderson(size, int(np.clip(_MOST_REMEMBERED // size, 1, _MEMORY)))
+
+    def _price(self, scatters: Floats) -> None:
+        self._scatters, costs = scatters, self._inverse.T @ scatters @ self._inverse
+        self._pull = np.tensordot(self._response, costs, 1) + self._gather[:, self._links, None, None] * self._identity
 
     def step(self) -> None:
+        self._project()
+        move = self._move()
+        mixed = self._mixer.mixed((self._point + move).ravel(), (move * np.sqrt(self._penalties)).ravel())
+        self._point = mixed.reshape(move.shape)
+
+    def _project(self) -> None:
         point = self._point
         values, vectors = np.linalg.eigh(self._spans @ point @ self._spans)
         self._roots = vectors * np.sqrt(np.maximum(-values, 0.0)[:, None] * self._penalties)
         self._primal = (vectors * np.maximum(values, 0.0)[:, None]) @ vectors.swapaxes(1, 2)
         self._dual = (point - self._primal) * self._penalties
-        projectors = np.tensordot(self._gather, 2 * self._primal - point, 1) - self._pull
+
+    def _move(self) -> Floats:
+        projectors = np.tensordot(self._gather, 2 * self._primal - self._point, 1) - self._pull
         lacking = self._nullity - np.tensordot(projectors, self._trace)
         projectors += lacking[:, None, None] * (self._trace / np.square(self._trace).sum())
-        move = self._cones(projectors) - self._primal
-        mixed = self._mixer.mixed((point + move).ravel(), (move * np.sqrt(self._penalties)).ravel())
-        self._point = mixed.reshape(point.shape)
+        return self._cones(projectors) - self._primal
 
     def rebalance(self) -> None:
         """Move each penalty half way to the ratio of the distances that its dual and its primal have travelled."""
@@ -93,5 +106,4 @@ class Splitting:
 
     def subspace(self) -> Floats:
         """The nearest to the relaxed one."""
-        inverse = np.linalg.inv(self._frame)
-        return np.linalg.eigh(inverse @ self._primal[self._links] @ inverse.T)[1][:, self._nullity[0] :]
+        return np.linalg.eigh(self._inverse @ self._primal[self._links] @ self._inverse.T)[1][:, self._nullity[0] :]
