@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from flint import ctx
+from stored_arrays import arrays_in
 
 import wlra
 from polysys.precision import working_precision
@@ -26,7 +27,7 @@ for path in sys.argv[2:]:
 
 def test_certificates_for_weights_over_12_decades_verify_under_another_blas(tmp_path):
     """The stored one is of version 1, and was made under OpenBLAS's Haswell kernel."""
-    table, paths = np.load(STORED / "other_blas/table.npz"), [STORED / "other_blas/certificate.json"]
+    table, paths = arrays_in(STORED / "other_blas/table.npz"), [STORED / "other_blas/certificate.json"]
     for method in ("auto", "spectral"):
         result = wlra.solve(table["A"], weights=table["W"], rank=1, method=method, time_limit=0.5, workers=1)
         paths.append(tmp_path / method)

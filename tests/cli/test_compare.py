@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 from matplotlib import rc_context
 from matplotlib.image import imread
+from stored_arrays import arrays_in
 
 import wlra
 from wlra.model.methods import METHODS
@@ -50,7 +51,7 @@ def test_a_sweep_in_worker_processes(capfd):
     assert [float(row["cost"]) for row in saved] == [row["cost"] for row in rows.values()]
     starts = csv.DictReader(Path("tables/starts.csv").read_text().splitlines())
     assert [float(line["cost"]) for line in starts if line["method"] == "als"] == als["costs"]
-    table = np.load("trap.npz")
+    table = arrays_in("trap.npz")
     [same] = wlra.compare(table["A"], table["W"], rank=1, methods=["als"], starts=120, name="trap")
     assert same | {"seconds": 0} == als | {"seconds": 0}
 

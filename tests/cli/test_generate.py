@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from stored_arrays import arrays_in
 
 from wlra.files.instance import read_instance
 from wlra_cli.generate_output import shapes
@@ -29,7 +30,7 @@ def answer(line):
 def test_meb_records_its_origin_and_the_interval():
     printed = answer("generate meb g.csv --out g.npz")
     assert (printed["edges"], printed["max_biclique"], printed["opt_upper"]) == (5, 4, 1)
-    stored = np.load("g.npz", allow_pickle=False)
+    stored = arrays_in("g.npz")
     assert stored["W"].tolist() == [[1, 1, 729], [1, 1, 729], [729, 729, 1]]
     assert json.loads(stored["origin"].item()).items() <= printed.items()
     assert printed["opt_lower"] <= answer("solve g.npz")["cost"] <= 1 + 1e-9
@@ -57,15 +58,15 @@ def test_the_chain_from_sat_agrees_with_its_steps():
     assert chain["max_biclique"] >= chain["source"]["pigeonhole_edges"] == 9
     answer(f"generate sat f.cnf --pattern {chain['source']['pattern']} --out b.npz")
     answer("generate meb p.csv --out c.npz")
-    assert np.array_equal(np.load("a.npz")["W"], np.load("b.npz")["W"])
-    assert np.array_equal(np.load("a.npz")["W"], np.load("c.npz")["W"])
+    assert np.array_equal(arrays_in("a.npz")["W"], arrays_in("b.npz")["W"])
+    assert np.array_equal(arrays_in("a.npz")["W"], arrays_in("c.npz")["W"])
     assert answer("generate sat f.cnf --out d.npz")["max_biclique"] >= chain["max_biclique"]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_family_has_a_command(family):
     answer(f"generate {family} --shape 5x7 --rank 2 --seed 3 --out f.npz")
-    assert np.array_equal(np.load("f.npz")["A"], FAMILIES[family](5, 7, 2, 3).A)
+    assert np.array_equal(arrays_in("f.npz")["A"], FAMILIES[family](5, 7, 2, 3).A)
 
 
 def test_ranges_of_shapes():

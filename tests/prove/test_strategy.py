@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from oracles import noisy
+from stored_arrays import arrays_in
 
 import wlra
 from wlra.model.inputs import as_problem
@@ -43,7 +44,7 @@ def test_a_solve_with_no_bound_says_why(method):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_ten_right_digits_are_no_exact_fit_while_a_descent_gains(seed):
-    stored = np.load(Path(__file__).parent / "exactfit.npz")
+    stored = arrays_in(Path(__file__).parent / "exactfit.npz")
     assert wlra.solve(stored["A"], stored["W"], rank=2, seed=seed, time_limit=1).cost < 1e-4
 
 
