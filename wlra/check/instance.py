@@ -40,7 +40,7 @@ class Instance:
 
 
 def require(condition: Any, complaint: str) -> None:
-    if not np.all(condition):
+    if not (condition is True or np.asarray(condition).all()):
         raise InvalidCertificate(complaint)
 
 

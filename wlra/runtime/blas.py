@@ -16,18 +16,20 @@ _lock, _held, _users = threading.Lock(), ExitStack(), 0
 def one_blas_thread() -> Iterator[None]:
     """Some libraries have a limit for each thread. The others' is held from the first entry to the last exit."""
     global _users
+    own = ExitStack()
     with _lock:
-        if not _users:
-            _held.enter_context(_limit_for_process())
-        _users += 1
+        own.enter_context(_libraries().limit(limits=1, user_api="blas"))
+        is_first, _users = not _users, _users + 1
     try:
-        with _libraries().limit(limits=1, user_api="blas"):
-            yield
+        yield
     finally:
         with _lock:
             _users -= 1
+            own.close()
             if not _users:
                 _held.close()
+            elif is_first:
+                _held.enter_context(_limit_for_process())
 
 
 @contextmanager

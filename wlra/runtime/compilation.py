@@ -1,12 +1,15 @@
 """The one decorator for compiled loops. The time that compiling takes is not charged to any clock."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core import event
+from numba.extending import is_jitted
 
 from wlra.runtime import timeline
+from wlra.runtime.backstop import compiling
 
 Loop = TypeVar("Loop", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
@@ -15,9 +18,12 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {
 def compiled(loop: Loop) -> Loop:
     """Sums may be reordered, so this is for searches and never for the checker."""
     try:
-        return cast(Loop, njit(cache=True, **_OPTIONS)(loop))
+        dispatcher: Any = njit(cache=True, **_OPTIONS)(loop)
     except RuntimeError:  # There is no writable directory for the cache, so each process compiles for itself.
-        return cast(Loop, njit(**_OPTIONS)(loop))
+        dispatcher = njit(**_OPTIONS)(loop)
+    if is_jitted(dispatcher):
+        dispatcher.compile = partial(compiling, dispatcher.compile)
+    return cast(Loop, dispatcher)
 
 
 class _Pause(event.Listener):

@@ -21,7 +21,7 @@ from wlra.model.settings import Settings
 from wlra.prove.models import search as models
 from wlra.prove.models.task import ModelTask
 from wlra.prove.task import Proved
-from wlra.runtime.backstop import attempt
+from wlra.runtime.backstop import attempt, brief_steps
 from wlra.runtime.blas import one_blas_thread
 from wlra.runtime.clock import Clock
 from wlra.runtime.crew import ParallelCrew
@@ -76,6 +76,7 @@ def solve_problem(
         clock, notes = (within or Clock()).limited(settings.time_limit), list[str]()
         stack.enter_context(clock.catching_interrupt())
         stack.enter_context(np.errstate(all="ignore"))
+        stack.enter_context(brief_steps(_is_tiny(problem, settings)))
         if settings.outliers and resume is None:
             fit = partial(_filtering_fit, settings.seed, on_progress, clock)
             row_weights, start, notes = filtered(problem, settings, start, fit, clock.trial(_FOR_FILTER))
@@ -91,6 +92,11 @@ def solve_problem(
         return record_of(
             run, *(PlainCourse(run, solve_problem).follow() if problem.objective.is_plain else _follow_model(run))
         )
+
+
+def _is_tiny(problem: Problem, settings: Settings) -> bool:
+    is_small = min(problem.shape) <= 6 and math.prod(problem.shape) <= 1000
+    return is_small and problem.objective.is_plain and settings.method not in PROPOSERS
 
 
 def _filtering_fit(

@@ -35,13 +35,12 @@ class SpectralProver(Prover):
         has_quick_tree = task.is_searchable and math.comb(m, k) <= _FEW_MINORS
         worth_tuning = not has_quick_tree or (m > 3 and spectral.rho < (_NEAR_MISS if m > 4 else 1.3))
         if spectral.rho > 0.97 and worth_tuning:
-            spectral.tune()
+            spectral.tune(10 if has_quick_tree else 40)
         if spectral.rho < 1.01 and not task.clock.interrupted:
             spectral.submit()
         yield
-        # The ascent closes only what tuning nearly did, and a quick tree needs no bound to fall back on.
-        is_worth_ascent = worth_tuning and (not has_quick_tree or spectral.rho < 1.1)
-        if is_worth_ascent and not task.is_over and task.clock.affords(2 * check_seconds(m, n) - 0.5):
+        # The ascent seldom closes what tuning did not, and a quick tree needs no bound to fall back on.
+        if not has_quick_tree and not task.is_over and task.clock.affords(2 * check_seconds(m, n) - 0.5):
             spectral.ascend(*((60, 0.1) if task.is_searchable else (400, 0.4)))
 
 

@@ -12,6 +12,7 @@ from wlra.prove.task import Task
 from wlra.runtime.clock import Clock
 
 _SOFTNESS = 0.02
+_PROBES = 6
 
 
 def check_seconds(m: int, n: int) -> float:
@@ -53,7 +54,8 @@ class SpectralSearch:
 
     def __init__(self, task: Task) -> None:
         self._task, self._fit, W = task, task.fit, task.instance.W
-        self._probe = np.random.default_rng(0).standard_normal((len(W), min(len(W), 6)))
+        m = len(W)
+        self._probe = np.eye(m) if m <= _PROBES else np.random.default_rng(0).standard_normal((m, _PROBES))
         self._log_scale = self._widened(self._logs.mean(1))
         self.rho = self._rho(self._log_scale)
 
@@ -91,7 +93,7 @@ class SpectralSearch:
             """The probe's view of N = gradient / rows / columns, which is never formed."""
             return (self._probe / rows).T @ self._gradient / columns
 
-        for _ in range(rounds):
+        for _ in range(rounds if len(rows) > _PROBES else 0):
             self._probe = np.linalg.qr(self._gradient @ (seen() / columns).T / rows)[0]
         left, noise, right = np.linalg.svd(seen(), full_matrices=False)
         basis, triangle = np.linalg.qr(self._fit.U * rows)
@@ -100,7 +102,7 @@ class SpectralSearch:
         value = np.log(noise[0] + 1e-200) - np.log(signal[-1] + 1e-200)
         return float(value), by_rows, np.square(right[0]) + np.square(outer[-1])
 
-    def tune(self) -> None:
+    def tune(self, evaluations: int) -> None:
         """Lower rho by moving the row scales; the column scales follow through a soft minimum."""
 
         def objective(log_scale: Floats) -> tuple[float, Floats]:
@@ -111,7 +113,8 @@ class SpectralSearch:
             value, by_rows, by_columns = self._log_rho(log_scale, least - _SOFTNESS * np.log(total), 2)
             return value, closeness @ (by_columns / total) - by_rows
 
-        log_scale = self._widened(_minimise(objective, self._log_scale, 40, -0.03, self._task.clock.share(0.2)))
+        clock = self._task.clock.share(0.2)
+        log_scale = self._widened(_minimise(objective, self._log_scale, evaluations, -0.03, clock))
         rho = self._rho(log_scale)
         if rho < self.rho:
             self.rho, self._log_scale = rho, log_scale
