@@ -136,6 +136,14 @@ def test_compiling_is_shown_and_not_charged(monkeypatch):
     assert result.cost == pytest.approx(9)
 
 
+def test_a_tiny_solve_abandons_a_stuck_compiler(stuck, monkeypatch):
+    fresh, usual = compiled(eval("lambda x: x + 1")), descent._descend
+    monkeypatch.setattr(fresh._compiler, "compile", lambda *_: (stuck("interrupted"), 1 / 0))
+    monkeypatch.setattr(descent, "_descend", lambda *given, **named: fresh(1) and usual(*given, **named))
+    result = solve_problem(Problem.from_arrays(*noisy(0, 4, 5), rank=1), Settings(workers=1))
+    assert (result.status, result.lower_bound) == ("interrupted", 0)
+
+
 @pytest.mark.parametrize("shape", [(40, 14), (14, 40)])
 def test_auto_is_not_behind_varpro_when_a_prover_takes_all_the_time(shape, monkeypatch):
     def dawdle(task, *_):

@@ -30,6 +30,12 @@ class Crew:
     def run(self, ledger: "Ledger", work: Callable[..., Outcome], jobs: list[tuple[Any, ...]]) -> list[Outcome]:
         return [work(ledger.bounder, *job) for job in jobs]
 
+    def begin(
+        self, ledger: "Ledger", work: Callable[..., Outcome], jobs: list[tuple[Any, ...]]
+    ) -> list[Outcome] | Callable[[], list[Outcome]]:
+        """The outcomes; or, if others have taken the work on, a function that gets them."""
+        return self.run(ledger, work, jobs)
+
     def threads(self) -> int:
         """How many a search may use in this process."""
         return 1
@@ -57,6 +63,9 @@ class Checker:
         self.crew, self.keeps_ledgers = crew or Crew(), keep_ledgers
         self.replayed: list[Ledger] = []
         """With `keep_ledgers`, the state that each stored tree ends in, for a search to carry on from."""
+        self.may_postpone = False
+        self.owed: list[Callable[[], None]] = []
+        """With `may_postpone`, checks of stored moves that the crew has begun. No grant holds until all have passed."""
         self.is_second_try = False
         """Whether a stored proof has needed the second try of `support`."""
         self._granted: WeakKeyDictionary[Proof, tuple[Instance, float]] = WeakKeyDictionary()

@@ -22,7 +22,7 @@ def compiled(loop: Loop) -> Loop:
     except RuntimeError:  # There is no writable directory for the cache, so each process compiles for itself.
         dispatcher = njit(**_OPTIONS)(loop)
     if is_jitted(dispatcher):
-        dispatcher.compile = partial(compiling, dispatcher.compile)
+        vars(dispatcher)["compile"] = partial(compiling, dispatcher.compile)
     return cast(Loop, dispatcher)
 
 

@@ -44,6 +44,10 @@ def _run_share(key: str, recipe: tuple[Any, ...], work: Callable[..., Any], jobs
         return [work(bounder, *job) for job in jobs]
 
 
+def _has_arrived(future: Future[Any]) -> bool:
+    return future.done() and not (future.cancelled() or future.exception())
+
+
 class ParallelCrew(Crew, ExitStack):
     """Use as a context manager, which stops the workers at its end."""
 
@@ -70,6 +74,22 @@ class ParallelCrew(Crew, ExitStack):
             self._awaited = self._submit(ledger, work, [jobs[:1]] * (self._size() - 1))
         return alone
 
+    def begin(
+        self, ledger: Ledger, work: Callable[..., Outcome], jobs: list[tuple[Any, ...]]
+    ) -> list[Outcome] | Callable[[], list[Outcome]]:
+        """Later runs do without the workers until they have finished this."""
+        futures = self._submit(ledger, work, [jobs]) if self._executor else []
+        if not futures:
+            return self.run(ledger, work, jobs)
+        self._awaited = [*self._awaited, *futures]
+
+        def outcomes() -> list[Outcome]:
+            if not futures[0].cancel():
+                wait(futures, timeout=self._seconds_alone)
+            return futures[0].result() if _has_arrived(futures[0]) else Crew.run(self, ledger, work, jobs)
+
+        return outcomes
+
     def _run_together(self, ledger: Ledger, work: Callable[..., Outcome], jobs: list[tuple[Any, ...]]) -> list[Outcome]:
         """This process takes the last share, and then any that is late, cancelled or failed."""
         count = min(self._size(), len(jobs))
@@ -78,7 +98,7 @@ class ParallelCrew(Crew, ExitStack):
         done = {count - 1: Crew.run(self, ledger, work, shares[-1])}
         wait(futures, timeout=_LEAST_PATIENCE + watch.elapsed / 2)
         for at in reversed(range(count - 1)):
-            arrived = futures and futures[at].done() and not (futures[at].cancelled() or futures[at].exception())
+            arrived = futures and _has_arrived(futures[at])
             done[at] = futures[at].result() if arrived else Crew.run(self, ledger, work, shares[at])
         self._awaited = futures[:1]
         return [done[at % count][at // count] for at in range(len(jobs))]

@@ -11,7 +11,7 @@ from wlra.analysis.outliers.filter import filtered
 from wlra.check import verify as checked
 from wlra.check.checker import Checker
 from wlra.check.export import export, put_to_referee
-from wlra.errors import InputError, InvalidCertificate
+from wlra.errors import InputError
 from wlra.model.certificate import Certificate
 from wlra.model.factors import Factors
 from wlra.model.methods import PROPOSERS
@@ -27,6 +27,7 @@ from wlra.runtime.clock import Clock
 from wlra.runtime.crew import ParallelCrew
 from wlra.solver.outcome import Priced, record_of, tidied
 from wlra.solver.plain import PlainCourse
+from wlra.solver.resuming import Resumption
 from wlra.solver.run import OnProgress, Run
 
 _FOR_FILTER = 0.6
@@ -53,7 +54,7 @@ def solve_problem(
     within: Clock | None = None,
     start: Factors | None = None,
 ) -> Record:
-    """With `resume`, that certificate is checked first, outside the time limit, and its search carried on.
+    """With `resume`, that certificate is checked, outside the time limit, and its search carried on.
 
     A solve inside another one passes that one's clock as `within`.
     """
@@ -63,16 +64,8 @@ def solve_problem(
         crew = stack.enter_context(ParallelCrew(settings.workers, settings.scheduler))
         stack.enter_context(one_blas_thread())
         checker = Checker(crew=crew, keep_ledgers=resume is not None)
-        checking = Clock()
-        if resume is not None:
-            if on_progress:
-                on_progress(Progress("checking the old proof", 0.0, 0, 0.0, math.inf))
-            try:
-                attempt(Clock(), partial(checked.verify_with, problem, resume, checker))  # So that Ctrl-C is heard.
-                problem = checked.reweighted(problem, resume)
-            except InvalidCertificate as error:
-                raise InputError(f"cannot resume from that certificate: {error}") from None
-        uncounted = {"resume_check_seconds": checking.elapsed} if resume else {}
+        resumed = Resumption(problem, resume, checker, on_progress) if resume else None
+        problem = resumed.problem if resumed else problem
         clock, notes = (within or Clock()).limited(settings.time_limit), list[str]()
         stack.enter_context(clock.catching_interrupt())
         stack.enter_context(np.errstate(all="ignore"))
@@ -86,12 +79,12 @@ def solve_problem(
         elif resume is not None and resume.row_weights is not None and not settings.outliers:
             raise InputError("that certificate is for rows that the filter lowered; give outliers to resume it")
         run = Run(problem, settings, clock, checker, on_progress, resume, start)
-        run.details, run.notes = uncounted, notes
+        run.notes = notes
         stack.enter_context(run.clock.announcing_compilation(lambda: run.report("compiling")))
         _ = problem.digest  # On a large table this takes time, which is better spent before the limit than after.
-        return record_of(
-            run, *(PlainCourse(run, solve_problem).follow() if problem.objective.is_plain else _follow_model(run))
-        )
+        outcome = PlainCourse(run, solve_problem).follow() if problem.objective.is_plain else _follow_model(run)
+        with brief_steps(False):
+            return resumed.record_of(run, *outcome) if resumed else record_of(run, *outcome)
 
 
 def _is_tiny(problem: Problem, settings: Settings) -> bool:

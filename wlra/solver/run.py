@@ -52,7 +52,8 @@ class Run:
 
     def report(self, stage: str) -> None:
         if self._on_progress:
-            self._on_progress(Progress(stage, self.whole.elapsed, self.effort.nodes, self._bound, self._cost))
+            bound = 0.0 if self.effort.checker.owed else self._bound
+            self._on_progress(Progress(stage, self.whole.elapsed, self.effort.nodes, bound, self._cost))
 
     def show_bound(self, bound: float) -> None:
         self._bound = max(self._bound, bound)

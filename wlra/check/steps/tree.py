@@ -282,9 +282,17 @@ def check_together(ledger: Ledger, waves: list[tuple[int, Boxes, Moves]], level:
     jobs = [
         (boxes.take(batch), level, ledger.charges, moves.take(batch)) for batch in ledger.batches(len(boxes.charts))
     ]
-    justified = np.concatenate(checker.crew.run(ledger, _recheck, jobs))
     owners = np.concatenate([np.full(len(boxes.charts), index) for index, boxes, _ in waves])
-    require(justified, f"wave {owners[justified.argmin()]}: {_UNJUSTIFIED}")
+
+    def judge(outcomes: list[Mask]) -> None:
+        justified = np.concatenate(outcomes)
+        require(justified, f"wave {owners[justified.argmin()]}: {_UNJUSTIFIED}")
+
+    outcomes = (checker.crew.begin if checker.may_postpone else checker.crew.run)(ledger, _recheck, jobs)
+    if callable(outcomes):
+        checker.owed.append(lambda: judge(outcomes()))
+    else:
+        judge(outcomes)
 
 
 def export(instance: Instance, step: Tree, checker: Checker) -> dict[str, Any]:

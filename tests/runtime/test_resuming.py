@@ -1,0 +1,77 @@
+"""A resumed search starts before the workers have checked the old tree, and grants nothing until they have."""
+
+import signal
+from concurrent.futures import Executor, Future
+from contextlib import nullcontext
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from oracles import noisy
+
+import wlra
+from wlra.check.steps import tree
+from wlra.model.problem import Problem
+from wlra.model.proof import PRUNE
+from wlra.model.settings import Settings
+from wlra.runtime import crew
+from wlra.solver import solve_problem, verify_problem
+
+PROBLEM = Problem.from_arrays(*noisy(5, 6, 12), rank=1)
+ON_WORKERS = Settings(method="subspace", scheduler="unused")
+
+
+class Idle(Executor):
+    def submit(self, *_):
+        return Future()
+
+
+class Prompt(Executor):
+    def submit(self, work, *arguments):
+        future = Future()
+        future.set_result(work(*arguments))
+        return future
+
+
+@pytest.fixture(scope="module")
+def unfinished():
+    stopped = solve_problem(PROBLEM, Settings(method="subspace", workers=1, time_limit=0.15))
+    assert stopped.status == "time_limit" and stopped.lower_bound > 0
+    return stopped.certificate
+
+
+def use(executor, monkeypatch):
+    monkeypatch.setattr(crew, "open_executor", lambda *_: nullcontext(executor))
+
+
+def test_the_search_goes_first_and_shows_no_bound_until_the_check_is_done(unfinished, monkeypatch):
+    use(Idle(), monkeypatch)
+    events, recheck = [], tree._recheck
+    monkeypatch.setattr(tree, "_recheck", lambda *job: events.append("check") or recheck(*job))
+    result = solve_problem(PROBLEM, ON_WORKERS, lambda shown: events.append(shown), unfinished)
+    before = events[: events.index("check")]
+    assert before[-1].nodes == result.nodes > 0 and not any(shown.lower_bound for shown in before)
+    assert result.status == "optimal" and verify_problem(PROBLEM, result.certificate).gap <= 1e-4
+
+
+@pytest.mark.parametrize("executor", [Idle(), Prompt()])
+def test_a_falsified_tree_is_still_refused(unfinished, executor, monkeypatch):
+    use(executor, monkeypatch)
+    *earlier, last = unfinished.proof.waves
+    pruned = replace(last, moves=replace(last.moves, axis=np.full_like(last.moves.axis, PRUNE)))
+    forged = replace(unfinished, proof=replace(unfinished.proof, waves=(*earlier, pruned))).sealed()
+    with pytest.raises(wlra.InputError, match=r"cannot resume.*more than can be shown"):
+        solve_problem(PROBLEM, ON_WORKERS, resume=forged)
+
+
+def test_ctrl_c_during_the_check_gives_no_bound(unfinished, monkeypatch):
+    use(Idle(), monkeypatch)
+    monkeypatch.setattr("wlra.solver.resuming.attempt", lambda clock, step: None if clock.interrupted else step())
+
+    def interrupt(shown):
+        if shown.nodes and signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+            signal.raise_signal(signal.SIGTERM)
+
+    result = solve_problem(PROBLEM, ON_WORKERS, interrupt, unfinished)
+    assert (result.status, result.lower_bound) == ("interrupted", 0) and "was interrupted" in result.notes[-1]
+    assert verify_problem(PROBLEM, result.certificate).lower_bound == 0
