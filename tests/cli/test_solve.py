@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from numpy.testing import assert_allclose
 
 import wlra
 from wlra.files.digits import rounded_down, rounded_up
-from wlra.model.record import Progress
+from wlra.model.record import Progress, Status
+from wlra.solver import solve_problem
 from wlra_cli.main import main
 from wlra_cli.progress import live_progress
 
@@ -205,6 +207,17 @@ def test_a_run_is_resumed_only_on_the_same_data():
     assert answer("verify", *AIR, "fit")["lower_bound"] == second["lower_bound"]
     assert "cannot resume" in run("solve a.csv --resume fit").stderr
     assert "rank 2" in run("solve --resume fit --rank 1..2", *AIR).stderr
+
+
+def test_an_interrupted_resume_leaves_a_better_result_in_its_place(monkeypatch):
+    first = answer("solve --rank 2 --eps 0.5 --out fit", *AIR)
+
+    def interrupted(*given, **named):
+        return replace(solve_problem(*given, **named), lower_bound=0.0, status=Status.INTERRUPTED)
+
+    monkeypatch.setattr("wlra.solver.solve_problem", interrupted)
+    assert "Left fit as it was" in run("solve --resume fit --out fit", *AIR).stdout
+    assert answer("verify", *AIR, "fit")["lower_bound"] == first["lower_bound"]
 
 
 def test_a_range_of_ranks_gives_a_table_a_plot_and_a_certificate_each():

@@ -66,7 +66,7 @@ def test_a_falsified_tree_is_still_refused(unfinished, executor, monkeypatch):
 
 def test_ctrl_c_during_the_check_gives_no_bound(unfinished, monkeypatch):
     use(Idle(), monkeypatch)
-    monkeypatch.setattr("wlra.solver.resuming.attempt", lambda clock, step: None if clock.interrupted else step())
+    monkeypatch.setattr("wlra.solver.resuming._GRACE_SECONDS", 0)
 
     def interrupt(shown):
         if shown.nodes and signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:

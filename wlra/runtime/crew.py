@@ -77,18 +77,12 @@ class ParallelCrew(Crew, ExitStack):
     def begin(
         self, ledger: Ledger, work: Callable[..., Outcome], jobs: list[tuple[Any, ...]]
     ) -> list[Outcome] | Callable[[], list[Outcome]]:
-        """Later runs do without the workers until they have finished this."""
+        """Later runs do without the workers until they have finished this. If it is wanted sooner, it is done here."""
         futures = self._submit(ledger, work, [jobs]) if self._executor else []
         if not futures:
             return self.run(ledger, work, jobs)
         self._awaited = [*self._awaited, *futures]
-
-        def outcomes() -> list[Outcome]:
-            if not futures[0].cancel():
-                wait(futures, timeout=self._seconds_alone)
-            return futures[0].result() if _has_arrived(futures[0]) else Crew.run(self, ledger, work, jobs)
-
-        return outcomes
+        return lambda: futures[0].result() if _has_arrived(futures[0]) else Crew.run(self, ledger, work, jobs)
 
     def _run_together(self, ledger: Ledger, work: Callable[..., Outcome], jobs: list[tuple[Any, ...]]) -> list[Outcome]:
         """This process takes the last share, and then any that is late, cancelled or failed."""

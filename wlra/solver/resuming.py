@@ -19,6 +19,8 @@ from wlra.solver.outcome import Priced, record_of
 from wlra.solver.run import OnProgress, Run
 
 _STAGE = "checking the old proof"
+# After Ctrl-C, a check that is nearly done may still save the bound.
+_GRACE_SECONDS = 0.4
 
 
 class Resumption:
@@ -35,7 +37,7 @@ class Resumption:
     def record_of(self, run: Run, priced: Priced, proved: Proved) -> Record:
         watch = Clock()
         with _as_bad_input():
-            is_checked = not self._checker.owed or attempt(watch, partial(self._finish, run))
+            is_checked = not self._checker.owed or attempt(watch, partial(self._finish, run, watch))
         if not is_checked:
             proved = NOTHING
             run.effort.obstacles[:] = ["the check of the resumed certificate was interrupted"]
@@ -44,10 +46,12 @@ class Resumption:
         details = record.details | {"resume_check_seconds": self._seconds + waited}
         return replace(record, seconds=record.seconds - waited, details=details)
 
-    def _finish(self, run: Run) -> bool:
+    def _finish(self, run: Run, watch: Clock) -> bool:
         """From the end, since the workers go from the beginning."""
         try:
             while self._checker.owed:
+                if watch.interrupted and watch.elapsed >= _GRACE_SECONDS:
+                    return False
                 run.report(_STAGE)
                 self._checker.owed[-1]()
                 self._checker.owed.pop()

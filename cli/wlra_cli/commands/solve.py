@@ -144,6 +144,10 @@ def command(
     # A run resumed in place replaces its own files, unless that would lose part of the bound.
     if resume and outcome.fields["lower_bound"] < resume.lower_bound * (1 - _BOUND_MARGIN):
         destination = replace(destination, force_folder=False)
+        if in_place and outcome.fields["status"] == "interrupted":
+            Destination(None, as_json, force).deliver(outcome)
+            say(f"Left {out} as it was, since its bound is higher", as_json)
+            return
     destination.deliver(outcome)
     if out and "certificate.json" in names:
         say(f"Check it with: {check()}", as_json)
