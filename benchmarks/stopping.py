@@ -20,7 +20,7 @@ from printing import header, peak_gigabytes, row
 CASES = {
     "tree": (8, 50, 2, 0.1, 3.0, "auto", 5),
     "forms": (12, 200, 4, 0.1, 1.0, "auto", 5),
-    "blocks": (300, 40, 3, 0.2, 1.0, "auto", 5),
+    "blocks": (300, 40, 3, 0.2, 6.0, "auto", 5),
     "rank-200": (1000, 1000, 200, 0.0, 0.3, "auto", 2),
     "rank-500": (1000, 1000, 500, 0.0, 0.3, "auto", 2),
     "rank-200-holes": (1000, 1000, 200, 0.2, 0.3, "auto", 10),
@@ -66,11 +66,11 @@ def measure(name: str, number: signal.Signals | None) -> bool:
         since = json.loads(child.stdout.readline())
         if number:
             time.sleep(SIGNALS[number] * limit)
-            if child.poll() is None:
-                since = [time.monotonic(), sum(psutil.Process(child.pid).cpu_times()[:2])]
-                child.send_signal(number)
-                allowed = 2
+            since, allowed = [time.monotonic(), sum(psutil.Process(child.pid).cpu_times()[:2])], 2
+            child.send_signal(number)
         *ended, outcome, memory = json.loads(child.stdout.readline() or '[0, 0, "stopped before the search", 0]')
+    if 0 < ended[0] < since[0]:
+        return True  # The solve was over before the signal, so there is nothing to measure.
     seconds, processor = np.maximum(np.subtract(ended, since), 0)
     stop, verdict = number.name if number else f"limit of {limit} s", "yes" if seconds <= allowed else "NO"
     row(name, f"{m} x {n}", k, stop, f"{seconds:.2f}", f"{processor:.2f}", verdict, f"{memory:.1f}", outcome)

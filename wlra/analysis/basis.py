@@ -13,6 +13,11 @@ _TIE = 1e-6
 _MOST_SHORTENING_WORK = 2e7
 
 
+def basis_seconds(problem: Problem) -> float:
+    """About how long `canonical` takes."""
+    return 4e-8 * len(problem.values) + 1.5e-9 * sum(problem.shape) * problem.rank**2
+
+
 def canonical(problem: Problem, fit: Factors) -> Factors:
     """The same fit and cost, up to rounding. With D the columns' typical weights, V D has orthonormal rows, U has
     orthogonal columns of falling length, and each row of V D has its largest entry positive.

@@ -49,7 +49,8 @@ def price_fit(problem: Problem, fit: Factors) -> Price:
 def price(problem: Problem, U: Floats, V: Floats) -> Price:
     """In doubles; but with exact residuals where cancellation leaves fewer than three digits of the cost."""
     require_standard_doubles()
-    rounded = _price(problem, (_by_rows if _is_well_filled(problem) else _by_entries)(problem, U, V))
+    walk = _unfitted if not (U.any() or V.any()) else _by_rows if _is_well_filled(problem) else _by_entries
+    rounded = _price(problem, walk(problem, U, V))
     if rounded.rounding <= 1e-3 or rounded.exact_fit:
         return rounded
     if len(problem.values) * U.shape[1] <= _MOST_EXACT_PRODUCTS and np.isfinite(U).all() and np.isfinite(V).all():
@@ -96,6 +97,11 @@ def _by_entries(
         yield chunk, residuals(problem.values[chunk], U[problem.rows[chunk]], columns[problem.columns[chunk]])
 
 
+def _unfitted(problem: Problem, U: Floats, V: Floats) -> Iterator[tuple[slice, Ball]]:
+    for start in range(0, len(problem.values), _CHUNK):
+        yield (chunk := slice(start, start + _CHUNK)), Ball.of(problem.values[chunk])
+
+
 def _by_rows(problem: Problem, U: Floats, V: Floats) -> Iterator[tuple[slice, Ball]]:
     m, n = problem.shape
     used = ~((U == 0).all(0) & (V == 0).all(1))
@@ -107,25 +113,29 @@ def _by_rows(problem: Problem, U: Floats, V: Floats) -> Iterator[tuple[slice, Ba
         fitted = (Ball.of(U[top : top + height]) @ V).reshape(-1)
         for start in range(first, last, _CHUNK):
             chunk = slice(start, min(start + _CHUNK, last))
-            cells = (problem.rows[chunk] - top).astype(np.int64) * n + problem.columns[chunk]
+            cells: Any = slice(start - first, chunk.stop - first)
+            if last - first < fitted.mid.size:
+                cells = (problem.rows[chunk] - top).astype(np.int64) * n + problem.columns[chunk]
             yield chunk, problem.values[chunk] - fitted[cells]
 
 
 def _price(problem: Problem, residuals: Iterator[tuple[slice, Ball]]) -> Price:
-    total, misfit = Ball.of(0.0), np.full(len(problem.values), np.inf)
+    total, misfits, is_near = Ball.of(0.0), [], True
+    nearest = max(EXACT_FIT_TOLERANCE * max(problem.values.max(), -problem.values.min()), 2.0**-900)
     with np.errstate(all="ignore"):
         for chunk, residual in residuals:
             total = total + (residual * problem.weights[chunk]).squared().sum()
-            misfit[chunk] = residual.magnitude()
+            if is_near:
+                misfits.append(residual.magnitude())
+                is_near = misfits[-1].max() <= nearest
         at_least, at_most = (total * (1 - WEIGHT_SLACK)).lower(), (total * (1 + WEIGHT_SLACK)).upper()
     rounding = 1 - max(float(at_least), 0.0) / float(at_most) if 0 < at_most < np.inf else 1.0
-    return Price(float(total.mid), float(at_least), float(at_most), _is_exact(problem, misfit), float(rounding))
+    is_exact = bool(is_near) and _is_exact(problem, np.concatenate(misfits))
+    return Price(float(total.mid), float(at_least), float(at_most), is_exact, float(rounding))
 
 
 def _is_exact(problem: Problem, misfit: Floats) -> bool:
     """Entry by entry, since a rule on norms is fooled by one huge weight or value."""
-    if misfit.max() > max(EXACT_FIT_TOLERANCE * max(problem.values.max(), -problem.values.min()), 2.0**-900):
-        return False
     size = np.abs(problem.values)
     doubted = np.flatnonzero(~(misfit <= np.maximum(EXACT_FIT_TOLERANCE * size, 2.0**-900)))
     by_row = _lower_medians(problem.rows, size, problem.shape[0], doubted)

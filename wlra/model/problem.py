@@ -29,6 +29,12 @@ def cell_name(row_labels: Sequence[str] | None, column_labels: Sequence[str] | N
     return f"row {row_name}, column {repr(column_labels[column]) if column_labels else column + 1}"
 
 
+def positions_of(cells: Mask) -> tuple[Indices, Indices]:
+    """As np.nonzero, but in half of the memory and a fraction of the time."""
+    rows, columns = (np.arange(size, dtype=np.int32) for size in cells.shape)
+    return np.repeat(rows, np.count_nonzero(cells, 1)), np.broadcast_to(columns, cells.shape)[cells]
+
+
 class Convention(StrEnum):
     """What the numbers beside A mean."""
 
@@ -98,7 +104,7 @@ class Problem:
         if given is not None and given.shape != A.shape:
             raise CellError(f"A has shape {A.shape}, but {convention} has shape {given.shape}", convention)
         present = ~np.isnan(A)
-        rows, columns = np.nonzero(present)
+        rows, columns = positions_of(present)
         return cls.from_entries(
             (A.shape[0], A.shape[1]),
             rows,
@@ -109,6 +115,7 @@ class Problem:
             convention=convention,
             row_labels=row_labels,
             column_labels=column_labels,
+            copy=False,
         )
 
     @classmethod
@@ -124,8 +131,12 @@ class Problem:
         convention: Convention = Convention.WEIGHTS,
         row_labels: tuple[str, ...] | None = None,
         column_labels: tuple[str, ...] | None = None,
+        copy: bool = True,
     ) -> "Problem":
-        """Build from a list of entries in any order. Cells that are not listed are missing."""
+        """Build from a list of entries in any order. Cells that are not listed are missing.
+
+        Without `copy`, the caller gives its arrays up.
+        """
         rank = _checked_rank(rank, shape)
         given = np.ones(len(values)) if given is None else given
         in_order = ((rows[1:] > rows[:-1]) | ((rows[1:] == rows[:-1]) & (columns[1:] >= columns[:-1]))).all()
@@ -138,8 +149,9 @@ class Problem:
 
         def holding(mask: Mask) -> "Problem":
             kept = slice(None) if mask.all() else mask
-            positions = rows[kept].astype(np.int32), columns[kept].astype(np.int32)
-            numbers = np.add(values[kept], 0.0, dtype=float), given[kept].astype(float)  # + 0.0 clears the sign of 0
+            positions = (side[kept].astype(np.int32, copy=copy) for side in (rows, columns))
+            numbers = [side[kept].astype(float, copy=copy) for side in (values, given)]
+            numbers[0] += 0.0  # This clears the sign of 0.
             return cls(shape, *positions, *numbers, convention, int(rank), row_labels, column_labels)
 
         problem = holding(present)
@@ -153,9 +165,11 @@ class Problem:
                 cell = self.cell_name(int(self.rows[at]), int(self.columns[at]))
                 raise CellError(f"{table} at {cell} is {numbers[at]:g}: {complaint}", table)
 
-        name, given, size = self.convention.value, self.given, np.abs(self.values)
         repeated = (self.rows[1:] == self.rows[:-1]) & (self.columns[1:] == self.columns[:-1])
         refuse(repeated, "A", self.values, "that cell is listed twice")
+        if self._is_clearly_in_range():
+            return
+        name, given, size = self.convention.value, self.given, np.abs(self.values)
         infinite = np.isinf(size) & (given != 0)
         refuse(infinite, "A", self.values, "values must be finite; use NaN or an empty cell for a missing one")
         refuse(np.isnan(given), name, given, "every value of A needs one; to leave the cell out, empty it in A")
@@ -176,6 +190,13 @@ class Problem:
         largest, heaviest = (np.max(numbers, where=used, initial=0.0) for numbers in (size, weighted))
         if largest and min(heaviest, largest) < SMALLEST:
             raise InputError(f"every value of A, or of W * A, is below the limit of {SMALLEST:g}; change the units")
+
+    def _is_clearly_in_range(self) -> bool:
+        """From the extremes alone, which spares a large table a dozen passes."""
+        if not len(self.values):
+            return False
+        size, least, most = max(self.values.max(), -self.values.min()), self.given.min(), self.given.max()
+        return bool(1e-60 < size < 1e60 and least > 1e-60 and most < 1e60)
 
     @property
     def is_convex(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from wlra.errors import CellError, InputError
 from wlra.model.arrays import Floats, Indices
-from wlra.model.problem import MAX_DENSE_CELLS, Convention, Problem, Rationals, cell_name
+from wlra.model.problem import MAX_DENSE_CELLS, Convention, Problem, Rationals, cell_name, positions_of
 
 Labels = tuple[str, ...] | None
 
@@ -56,8 +56,7 @@ class Table:
             present = ~np.isnan(values)
             return Entries(rows[present], columns[present], values[present])
         present = ~np.isnan(self.cells)
-        rows, columns = np.nonzero(present)
-        return Entries(rows, columns, self.cells[present])
+        return Entries(*positions_of(present), self.cells[present])
 
     def at(self, rows: Indices, columns: Indices, absent: float) -> Floats:
         if not isinstance(self.cells, Entries):
@@ -99,7 +98,11 @@ def weighted_problem(table: Table, given: Table | None, convention: Convention, 
             raise CellError(f"the shapes differ: A is {sizes[0]}, but {convention} is {sizes[1]}", convention)
         if cell := given.repeated_cell():
             raise CellError(f"{convention} at {cell} is listed twice", convention)
-        numbers = given.at(row_order[rows], column_order[columns], np.nan if convention is Convention.SIGMA else 0.0)
+        if isinstance(table.cells, Entries) or isinstance(given.cells, Entries):
+            absent = np.nan if convention is Convention.SIGMA else 0.0
+            numbers = given.at(row_order[rows], column_order[columns], absent)
+        else:
+            numbers = _reordered(given.cells, row_order, column_order)[~np.isnan(table.cells)]
         if given.rationals:
             sources = {(int(i), int(j)): (row_order[i], column_order[j]) for i, j in zip(rows, columns, strict=True)}
             rationals = {cell: given.rationals[at] for cell, at in sources.items() if at in given.rationals}
@@ -113,8 +116,16 @@ def weighted_problem(table: Table, given: Table | None, convention: Convention, 
         convention=convention,
         row_labels=table.row_labels,
         column_labels=table.column_labels,
+        copy=False,
     )
     return replace(problem, rational_values=table.rationals, rational_given=rationals)
+
+
+def _reordered(cells: Floats, *orders: Indices) -> Floats:
+    for axis, order in enumerate(orders):
+        if not np.array_equal(order, np.arange(cells.shape[axis])):
+            cells = cells.take(order, axis)
+    return cells
 
 
 def _turned(given: Table, table: Table, convention: Convention) -> Table:

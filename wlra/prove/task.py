@@ -15,7 +15,7 @@ from wlra.check.instance import Instance
 from wlra.local import descent
 from wlra.local.descent import Fit
 from wlra.model.arrays import Floats
-from wlra.model.problem import Convention, Problem
+from wlra.model.problem import Convention, Problem, positions_of
 from wlra.model.proof import Best, Parts, Proof, RootProof, Transposed
 from wlra.runtime.clock import Clock
 
@@ -102,10 +102,8 @@ class Task:
     def problem(self) -> Problem:
         """The instance as the local search takes it."""
         observed = self.instance.W > 0
-        rows, columns = np.nonzero(observed)
         numbers = self.instance.A[observed], self.instance.W[observed]
-        positions = rows.astype(np.int32), columns.astype(np.int32)
-        return Problem(self.instance.shape, *positions, *numbers, Convention.WEIGHTS, self.instance.rank)
+        return Problem(self.instance.shape, *positions_of(observed), *numbers, Convention.WEIGHTS, self.instance.rank)
 
     @cached_property
     def energy(self) -> float:

@@ -38,7 +38,9 @@ class PlainCourse:
         if not run.problem.fits_dense:
             run.effort.obstacles.append(TOO_LARGE)
         can_prove = method not in LOCAL_SEARCHES and (run.problem.fits_dense or method != "auto")
-        attempt(run.clock, lambda: self._propose(can_prove))
+        # A small table gets a fit however short the limit. A large one would only be given up on.
+        if run.resume or run.start or run.closing_seconds < 1 or run.clock.affords(run.closing_seconds / 2):
+            attempt(run.clock, lambda: self._propose(can_prove))
         first = self._best
         priced = tidied(run, Factors.plain(*first))
         if not can_prove or priced.price.exact_fit or (run.clock.expired and not run.resume):

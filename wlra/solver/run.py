@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from wlra.analysis.basis import basis_seconds
 from wlra.check.checker import Checker
 from wlra.check.fit import pricing_seconds
 from wlra.local.multistart import Multistart
@@ -30,7 +31,7 @@ class Run:
         start: Factors | None,
     ) -> None:
         self.problem, self.settings, self.whole, self.resume, self.start = problem, settings, whole, resume, start
-        self.closing_seconds = 2 * pricing_seconds(problem) + 1.5e-9 * sum(problem.shape) * problem.rank**2
+        self.closing_seconds = 2 * pricing_seconds(problem) + basis_seconds(problem)
         if problem.rank_is_free:  # Its fit has far fewer components than `rank` allows.
             self.closing_seconds = min(self.closing_seconds, 2e-6 * len(problem.values))
         kept = self.closing_seconds
