@@ -149,9 +149,9 @@ class Problem:
 
         def holding(mask: Mask) -> "Problem":
             kept = slice(None) if mask.all() else mask
-            positions = (side[kept].astype(np.int32, copy=copy) for side in (rows, columns))
-            numbers = [side[kept].astype(float, copy=copy) for side in (values, given)]
-            numbers[0] += 0.0  # This clears the sign of 0.
+            positions = rows[kept].astype(np.int32, copy=copy), columns[kept].astype(np.int32, copy=copy)
+            numbers = values[kept].astype(float, copy=copy), given[kept].astype(float, copy=copy)
+            np.add(numbers[0], 0.0, out=numbers[0])  # This clears the sign of 0.
             return cls(shape, *positions, *numbers, convention, int(rank), row_labels, column_labels)
 
         problem = holding(present)
