@@ -43,8 +43,12 @@ def _best_lines(A: Floats, squares: Floats, roles: Roles, fixed: Floats, moving:
         if not len(open_lines := open_lines[wrong.any(1)]):
             break
     best = held + np.einsum("jab,jb->ja", inverse, pull)
-    # The normal equations lose digits, which one refinement brings back.
-    best += np.einsum("jab,jb->ja", inverse, (squares * (A - best @ fixed.T)) @ fixed - roles.penalty * best)
+    # The normal equations lose digits, most of all on a line with too few cells. Only a nearly exact fit needs all back.
+    for _ in range(4):
+        slopes = squares * (residual := A - best @ fixed.T)
+        best += np.einsum("jab,jb->ja", inverse, slopes @ fixed - roles.penalty * best)
+        if np.vdot(slopes, residual) > 1e-6 * np.vdot(pull, best):
+            break
     return np.where(roles.signed, np.maximum(best, 0.0), best), inverse
 
 
