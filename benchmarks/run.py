@@ -27,6 +27,7 @@ SECTIONS = {
     "fills": "impute.py tables",
     "ratings": "impute.py ratings",
     "outliers": "impute.py outliers",
+    "intervals": "intervals.py",
     "local": "local_search.py --seconds 5",
     "local-real": "local_search.py --tables {tables}",
     "hardness": "hardness.py --plot {docs}/hardness.png",

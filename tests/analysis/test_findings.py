@@ -87,6 +87,20 @@ def test_intervals_cover_the_truth(offsets):
         assert 0.91 < np.mean(np.abs(kept) < 1.96) < 0.98
 
 
+@pytest.mark.parametrize("model", [{"ridge": 1.0}, {"nonnegative": True}])
+def test_the_errors_of_loadings_allow_for_turning_and_mixing(model):
+    inside = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        truth = np.maximum(rng.normal(size=(80, 2)) * [2, 1], 0) @ np.maximum(rng.normal(size=(2, 6)) + 0.7, 0.05)
+        noise = 0.05 * rng.normal(size=truth.shape)
+        clean, fit = (wlra.solve(A, sigma=0.05, rank=2, **model, **LOCAL) for A in (truth, truth + noise))
+        inside.append(
+            min((np.abs(fit.V - V) / fit.loading_errors for V in (clean.V, clean.V[::-1])), key=np.sum) < 1.96
+        )
+    assert 0.9 < np.mean(inside) < 1
+
+
 def barely_fixed_table():
     """Columns 0 and 1 say nearly the same, so a row with only those two hardly fixes its second score."""
     rng = np.random.default_rng(0)

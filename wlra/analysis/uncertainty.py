@@ -24,8 +24,12 @@ def uncertainty(problem: Problem, fit: Factors, scales: Floats, noise: float) ->
     row_roots = regress(table, V, objective.ridge, k).roots
     column_roots = regress(table.transposed, U, objective.ridge, k).roots
     scores, loadings = _variances(row_roots, k), _variances(column_roots, k)
-    if not (objective.ridge or objective.nonnegative) and is_orthogonal(fit, scales):
-        scores, loadings = _in_the_canonical_basis(problem, fit, scales, row_roots, scores, loadings)
+    if objective.nonnegative or objective.ridge or is_orthogonal(fit, scales):
+        loadings = _with_the_scores_estimated(problem, fit, scales, row_roots)
+        into_scores, into_loadings = (
+            _mixing(fit, scales, scores, loadings, noise) if objective.nonnegative else _turning(fit, scales, scores)
+        )
+        scores, loadings = scores + np.square(fit.U) @ into_scores, loadings + np.square(fit.V.T) @ into_loadings
     if not objective.ridge:
         scores[lacks_a_direction(row_roots)] = np.nan
         loadings[lacks_a_direction(column_roots)] = np.nan
@@ -36,14 +40,9 @@ def _variances(roots: Floats, k: int) -> Floats:
     return np.square(roots[:, :, :k]).sum(axis=1)
 
 
-def _in_the_canonical_basis(
-    problem: Problem, fit: Factors, scales: Floats, row_roots: Floats, scores: Floats, loadings: Floats
-) -> tuple[Floats, Floats]:
-    """From each factor's variances given the other, those when both are estimated and the basis is then fixed.
-
-    For a complete table whose weights depend on the column alone, these are the first-order variances of an SVD.
-    """
-    (U, V), k = fit.regressors(problem.objective), len(fit.V)
+def _with_the_scores_estimated(problem: Problem, fit: Factors, scales: Floats, row_roots: Floats) -> Floats:
+    """The loadings' variances, less any turning or mixing of the components."""
+    (U, V), k, objective = fit.regressors(problem.objective), len(fit.V), problem.objective
     # A column learns from a cell only what the cell's own row does not absorb.
     leverages = np.zeros(len(problem.rows))
     for start in range(0, len(leverages), step := 1 + 1_000_000 // row_roots[0].size):
@@ -53,14 +52,42 @@ def _in_the_canonical_basis(
         )
         leverages[at] = np.square(mapped).sum(axis=1)
     table = by_row(problem, problem.values).reweighted(problem.weights * np.sqrt(np.clip(1 - leverages, 1e-12, 1)))
-    # The basis takes up whatever part of a change lies in the span of the loadings.
+    variances = _variances(regress(table.transposed, U, objective.ridge, k).roots, k)
+    if objective.nonnegative or objective.ridge:
+        return variances
+    # An orthonormal basis takes up whatever part of a change lies in the span of the loadings.
     outside = 1 - np.square(np.linalg.qr(V * scales[:, None]).Q).sum(axis=1)
-    loadings = np.square(outside)[:, None] * _variances(regress(table.transposed, U).roots, k)
+    return np.asarray(np.square(outside)[:, None] * variances)
 
+
+def _turning(fit: Factors, scales: Floats, scores: Floats) -> tuple[Floats, Floats]:
+    """The variance of the multiple of component b that joins a, at [b, a]: in the scores, and in the loadings.
+
+    For a complete table whose weights depend on the column alone, this gives the first-order variances of an SVD.
+    """
     # Noise turns component a towards b by (s_a e_ab + s_b e_ba) / (s_a^2 - s_b^2), with e_ab = u_a' E v_b.
+    lengths = np.square(fit.V * scales).sum(axis=1)
     unit = np.abs(fit.U).max()
-    energies = np.square(fit.U / unit)
-    pushes, sizes = energies.T @ (scores / unit / unit), energies.sum(axis=0)
-    turns = (pushes + pushes.T) / np.square(sizes[:, None] - sizes)
-    turns = np.fmin(turns, 1) * (1 - np.eye(k))
-    return scores + np.square(fit.U) @ turns, loadings + np.square(fit.V.T) @ turns
+    energies = np.square(fit.U / unit) * lengths
+    pushes, sizes = energies.T @ (scores / unit / unit * lengths), energies.sum(axis=0)
+    turns = np.fmin((pushes + pushes.T) / np.square(sizes[:, None] - sizes), 1) * (1 - np.eye(len(sizes)))
+    ratios = np.nan_to_num(lengths[:, None] / lengths, posinf=0.0)
+    return turns * ratios, turns * ratios.T
+
+
+def _mixing(fit: Factors, scales: Floats, scores: Floats, loadings: Floats, noise: float) -> tuple[Floats, Floats]:
+    """The same for non-negative factors, where adding t V[b] to V[a] and taking t U[:, a] from U[:, b] keeps the fit.
+
+    Two standard errors of t are as far as it can go before a factor is negative by two of its own.
+    """
+
+    def room(factor: Floats, variances: Floats) -> Floats:
+        reach = factor + 2 * noise * np.sqrt(variances)
+        return np.array([np.fmin.reduce(reach / other[:, None], initial=np.inf) for other in factor.T])
+
+    farthest = np.maximum(room(fit.U, scores), room(fit.V.T, loadings).T)
+    mixing = np.square(np.nan_to_num(farthest, posinf=0.0) / max(2 * noise, 1e-100)) * (1 - np.eye(len(farthest)))
+    # V[a] then has another length, and bringing that back rescales the whole component.
+    overlaps = (fit.V * scales) @ (fit.V * scales).T
+    rescaling = np.diag((mixing * np.square(np.nan_to_num(overlaps / overlaps.diagonal()[:, None]))).sum(axis=1))
+    return mixing + rescaling, mixing.T + rescaling
