@@ -43,7 +43,7 @@ def _best_lines(A: Floats, squares: Floats, roles: Roles, fixed: Floats, moving:
         if not len(open_lines := open_lines[wrong.any(1)]):
             break
     best = held + np.einsum("jab,jb->ja", inverse, pull)
-    # The normal equations lose digits, most of all on a line with too few cells. Only a nearly exact fit needs all back.
+    # The normal equations lose digits, most of all on a line with too few cells. A nearly exact fit needs them all.
     for _ in range(4):
         slopes = squares * (residual := A - best @ fixed.T)
         best += np.einsum("jab,jb->ja", inverse, slopes @ fixed - roles.penalty * best)
