@@ -181,6 +181,15 @@ def test_a_plain_proof_and_negative_factors_do_not_pass_for_a_model():
         wlra.verify(A, replace(plain, objective=Objective(nonnegative=True)).sealed(), weights=W, nonnegative=True)
 
 
+@pytest.mark.parametrize("model", [{"offsets": "both"}, {"nonnegative": True}], ids=str)
+def test_a_row_with_one_cell_does_not_spoil_an_exact_fit(model):
+    rng = np.random.default_rng(1)
+    A = rng.random((20, 2)) @ rng.random((2, 6))
+    A[rng.random(A.shape) < 0.2] = np.nan
+    A[0] = [1] + [np.nan] * 5
+    assert wlra.solve(A, rank=2, method="varpro", starts=3, **model).status == "exact_fit"
+
+
 def test_points_on_a_line_cost_nothing_however_many_cells_are_missing():
     A = np.outer(np.arange(12.0) ** 1.5, [1, -2, 0.5]) + np.array([10, 20, 30])
     A[[0, 1, 2, 11], [0, 0, 1, 2]] = np.nan
