@@ -12,7 +12,7 @@ from oracles import noisy
 import wlra
 from wlra.check.steps import tree
 from wlra.model.problem import Problem
-from wlra.model.proof import PRUNE
+from wlra.model.proof import PRUNE, Best
 from wlra.model.settings import Settings
 from wlra.runtime import crew
 from wlra.solver import solve_problem, verify_problem
@@ -62,6 +62,35 @@ def test_a_falsified_tree_is_still_refused(unfinished, executor, monkeypatch):
     forged = replace(unfinished, proof=replace(unfinished.proof, waves=(*earlier, pruned))).sealed()
     with pytest.raises(wlra.InputError, match=r"cannot resume.*more than can be shown"):
         solve_problem(PROBLEM, ON_WORKERS, resume=forged)
+
+
+def with_false_spare(certificate):
+    """It still verifies, since its claim does not rest on the false tree."""
+    first = certificate.proof.waves[0]
+    moves = replace(first.moves, axis=np.full_like(first.moves.axis, PRUNE))
+    spare = replace(certificate.proof, waves=(replace(first, level=3 * certificate.cost, moves=moves),))
+    return replace(certificate, proof=Best((certificate.proof, spare))).sealed()
+
+
+@pytest.mark.parametrize("executor", [Idle(), Prompt()])
+def test_a_false_spare_tree_gives_no_bound(unfinished, executor, monkeypatch):
+    use(executor, monkeypatch)
+    shown = []
+    result = solve_problem(PROBLEM, ON_WORKERS, shown.append, with_false_spare(unfinished))
+    assert result.status == "unproved" and "failed its check" in result.notes[0]
+    assert verify_problem(PROBLEM, result.certificate).lower_bound == pytest.approx(unfinished.lower_bound, rel=2e-6)
+    assert not any(progress.lower_bound for progress in shown)
+
+
+def test_a_tree_that_needs_a_second_try_keeps_what_the_search_added(unfinished, monkeypatch):
+    class Failing(Prompt):
+        def submit(self, work, *arguments):
+            is_recheck = arguments[2] is tree._recheck
+            return super().submit(lambda: [~holds if is_recheck else holds for holds in work(*arguments)])
+
+    use(Failing(), monkeypatch)
+    result = solve_problem(PROBLEM, replace(ON_WORKERS, time_limit=0.01), resume=unfinished)
+    assert result.lower_bound > 1.01 * unfinished.lower_bound and not result.notes
 
 
 def test_ctrl_c_during_the_check_gives_no_bound(unfinished, monkeypatch):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from wlra.check.checker import Checker
-from wlra.check.verify import reweighted, verify_with
+from wlra.check.verify import lower_bound, reweighted, verify_with
 from wlra.errors import InputError, InvalidCertificate
 from wlra.model.certificate import Certificate
 from wlra.model.problem import Problem
@@ -21,6 +21,7 @@ from wlra.solver.run import OnProgress, Run
 _STAGE = "checking the old proof"
 # After Ctrl-C, a check that is nearly done may still save the bound.
 _GRACE_SECONDS = 0.4
+_SPARE_TREE_FAILED = "A tree of the resumed certificate failed its check. Resume with one worker to search without it."
 
 
 class Resumption:
@@ -37,28 +38,41 @@ class Resumption:
     def record_of(self, run: Run, priced: Priced, proved: Proved) -> Record:
         watch = Clock()
         with _as_bad_input():
-            is_checked = not self._checker.owed or attempt(watch, partial(self._finish, run, watch))
-        if not is_checked:
-            proved = NOTHING
+            checked = attempt(watch, partial(self._finish, run, proved, watch)) if self._checker.owed else proved
+        if checked is None:
+            checked = NOTHING
             run.effort.obstacles[:] = ["the check of the resumed certificate was interrupted"]
+        elif checked.bound < proved.bound * (1 - 1e-9):
+            run.notes.append(_SPARE_TREE_FAILED)
         waited = watch.elapsed
-        record = record_of(run, priced, proved)
+        record = record_of(run, priced, checked)
         details = record.details | {"resume_check_seconds": self._seconds + waited}
         return replace(record, seconds=record.seconds - waited, details=details)
 
-    def _finish(self, run: Run, watch: Clock) -> bool:
-        """From the end, since the workers go from the beginning."""
+    def _finish(self, run: Run, proved: Proved, watch: Clock) -> Proved | None:
+        """From the end, since the workers go from the beginning. None if it is interrupted."""
         try:
-            while self._checker.owed:
+            for check in self._checker.owed[::-1]:
                 if watch.interrupted and watch.elapsed >= _GRACE_SECONDS:
-                    return False
+                    return None
                 run.report(_STAGE)
-                self._checker.owed[-1]()
-                self._checker.owed.pop()
+                check()
         except InvalidCertificate:
-            # Another machine's proof may need the second try that only a whole check makes.
-            verify_with(self.problem, self._certificate, Checker(self._checker.crew))
-        return True
+            return self._checked_afresh(proved)
+        return proved
+
+    def _checked_afresh(self, proved: Proved) -> Proved:
+        """Another machine's proof may need the second try that only a whole check makes.
+
+        That try passes over a bad tree if the old claim does not rest on it. The new bound may, so it is checked too.
+        """
+        old, checker = self._certificate, Checker(self._checker.crew)
+        verify_with(self.problem, old, Checker(checker.crew))
+        try:
+            bound = checker.support(old.lower_bound, partial(lower_bound, self.problem, proved.proof, checker))
+        except InvalidCertificate:
+            return proved._replace(proof=old.proof, bound=old.lower_bound)
+        return proved._replace(bound=min(bound, proved.bound))
 
 
 @contextmanager
