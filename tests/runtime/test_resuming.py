@@ -19,6 +19,7 @@ from wlra.solver import solve_problem, verify_problem
 
 PROBLEM = Problem.from_arrays(*noisy(5, 6, 12), rank=1)
 ON_WORKERS = Settings(method="subspace", scheduler="unused")
+AT_ONCE = Settings(method="subspace", workers=1, time_limit=1e-9)
 
 
 class Idle(Executor):
@@ -104,3 +105,5 @@ def test_ctrl_c_during_the_check_gives_no_bound(unfinished, monkeypatch):
     result = solve_problem(PROBLEM, ON_WORKERS, interrupt, unfinished)
     assert (result.status, result.lower_bound) == ("interrupted", 0) and "was interrupted" in result.notes[-1]
     assert verify_problem(PROBLEM, result.certificate).lower_bound == 0
+    again = solve_problem(PROBLEM, AT_ONCE, resume=result.certificate)
+    assert again.lower_bound >= unfinished.lower_bound

@@ -12,7 +12,7 @@ from wlra.errors import InputError, InvalidCertificate
 from wlra.model.certificate import Certificate
 from wlra.model.problem import Problem
 from wlra.model.record import Progress, Record
-from wlra.prove.task import NOTHING, Proved
+from wlra.prove.task import Proved
 from wlra.runtime.backstop import attempt
 from wlra.runtime.clock import Clock
 from wlra.solver.outcome import Priced, record_of
@@ -40,7 +40,7 @@ class Resumption:
         with _as_bad_input():
             checked = attempt(watch, partial(self._finish, run, proved, watch)) if self._checker.owed else proved
         if checked is None:
-            checked = NOTHING
+            checked = Proved(proved.proof, 0.0, "")  # It claims nothing, and a later solve can check it and carry on.
             run.effort.obstacles[:] = ["the check of the resumed certificate was interrupted"]
         elif checked.bound < proved.bound * (1 - 1e-9):
             run.notes.append(_SPARE_TREE_FAILED)
