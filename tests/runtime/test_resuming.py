@@ -10,7 +10,9 @@ import pytest
 from oracles import noisy
 
 import wlra
+from wlra.check.checker import Checker
 from wlra.check.steps import tree
+from wlra.check.verify import verify_with
 from wlra.model.problem import Problem
 from wlra.model.proof import PRUNE, Best
 from wlra.model.settings import Settings
@@ -107,3 +109,15 @@ def test_ctrl_c_during_the_check_gives_no_bound(unfinished, monkeypatch):
     assert verify_problem(PROBLEM, result.certificate).lower_bound == 0
     again = solve_problem(PROBLEM, AT_ONCE, resume=result.certificate)
     assert again.lower_bound >= unfinished.lower_bound
+
+
+@pytest.mark.parametrize(("shape", "missing"), [((7, 14), 0.0), ((14, 7), 0.0), ((7, 14), 0.2)])
+def test_a_tree_that_gets_no_turn_is_kept(shape, missing):
+    def moves(certificate):
+        checker = Checker(keep_ledgers=True)
+        verify_with(problem, certificate, checker)
+        return max((ledger.moves_made for ledger in checker.replayed), default=0)
+
+    problem = Problem.from_arrays(*noisy(5, *shape, missing), rank=2)
+    first = solve_problem(problem, replace(AT_ONCE, time_limit=0.1)).certificate
+    assert moves(solve_problem(problem, AT_ONCE, resume=first).certificate) == moves(first) > 0

@@ -45,24 +45,30 @@ def prove(task: Task, names: Sequence[str] = PROVERS, *, quickly: bool = False) 
     instance, again = task.instance, partial(prove, names=names, quickly=quickly)
     if task.effort.resumed:
         _recall(task)
-    if task.is_over:
+    # Even with no time left, go down to where a resumed tree belongs, so that it is kept.
+    if task.is_settled or (task.clock.expired and not task.effort.checker.replayed):
         return
     pieces = cores(instance.W > 0, instance.rank)
     if len(pieces) != 1 or (len(pieces[0][0]), len(pieces[0][1])) != instance.shape:
         prove_cores(task, pieces, again)
     elif instance.shape[0] > instance.shape[1]:
         task.transposed(again)
-    else:
+    elif not task.effort.checker.replayed or task.clock.remaining:
         with task.effort.walking():
             attempt(task.clock, partial(_walk, task, names, quickly))
         task.searches.clear()
 
 
 def _recall(task: Task) -> None:
-    """Start from what the resumed certificate proved here. Unfinished trees come back through their ledgers."""
-    for proof in task.effort.checker.proofs_of(task.instance):
+    """Start from what the resumed certificate proved here. Keep an unfinished tree, which may get no turn."""
+    checker = task.effort.checker
+    for proof in checker.proofs_of(task.instance):
         if not isinstance(proof, Best):
             task.submit(proof, prover_of(proof))
+    ledgers = [ledger for ledger in checker.replayed if ledger.instance.same_as(task.instance)]
+    unfinished = [ledger for ledger in ledgers if len(ledger.open.charts) and task.is_closed_by(ledger.level)]
+    if unfinished:
+        task.submit(checker.conclude(max(unfinished, key=lambda ledger: ledger.moves_made)), "subspace", resumable=True)
 
 
 def prover_of(proof: Proof) -> str:
