@@ -57,6 +57,13 @@ def test_the_search_goes_first_and_shows_no_bound_until_the_check_is_done(unfini
     assert result.status == "optimal" and verify_problem(PROBLEM, result.certificate).gap <= 1e-4
 
 
+def test_the_bound_is_shown_once_the_workers_have_checked_it(unfinished, monkeypatch):
+    use(Prompt(), monkeypatch)
+    shown = []
+    solve_problem(PROBLEM, replace(ON_WORKERS, time_limit=0.01), shown.append, unfinished)
+    assert next(each for each in shown if each.stage == "subspace").lower_bound >= unfinished.lower_bound
+
+
 @pytest.mark.parametrize("executor", [Idle(), Prompt()])
 def test_a_falsified_tree_is_still_refused(unfinished, executor, monkeypatch):
     use(executor, monkeypatch)

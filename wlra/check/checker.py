@@ -36,6 +36,10 @@ class Crew:
         """The outcomes; or, if others have taken the work on, a function that gets them."""
         return self.run(ledger, work, jobs)
 
+    def has_delivered(self) -> bool:
+        """Whether the outcomes of all the work that was begun are at hand."""
+        return True
+
     def threads(self) -> int:
         """How many a search may use in this process."""
         return 1
@@ -70,6 +74,15 @@ class Checker:
         """Whether a stored proof has needed the second try of `support`."""
         self._granted: WeakKeyDictionary[Proof, tuple[Instance, float]] = WeakKeyDictionary()
         self._reduced: WeakKeyDictionary[Group, _Reduction] = WeakKeyDictionary()
+
+    def owes_nothing(self) -> bool:
+        """Judges the owed checks, if that needs no waiting. They stay owed if one fails."""
+        if self.owed and self.crew.has_delivered():
+            with suppress(InvalidCertificate):
+                for check in self.owed[::-1]:
+                    check()
+                self.owed.clear()
+        return not self.owed
 
     def proofs_of(self, instance: Instance) -> list[Proof]:
         """The proofs about this instance that have been granted and are still held somewhere."""

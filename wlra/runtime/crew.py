@@ -58,6 +58,7 @@ class ParallelCrew(Crew, ExitStack):
         self._executor: Executor | None = None
         self._awaited: list[Future[Any]] = []
         """This process works alone until these are done, which shows that there are workers and that they are ready."""
+        self._begun: list[Future[Any]] = []
         self._seconds_alone = 0.0
         self._keys: WeakKeyDictionary[Ledger, str] = WeakKeyDictionary()
         if scheduler is not None:
@@ -82,7 +83,11 @@ class ParallelCrew(Crew, ExitStack):
         if not futures:
             return self.run(ledger, work, jobs)
         self._awaited = [*self._awaited, *futures]
+        self._begun += futures
         return lambda: futures[0].result() if _has_arrived(futures[0]) else Crew.run(self, ledger, work, jobs)
+
+    def has_delivered(self) -> bool:
+        return all(map(_has_arrived, reversed(self._begun)))
 
     def _run_together(self, ledger: Ledger, work: Callable[..., Outcome], jobs: list[tuple[Any, ...]]) -> list[Outcome]:
         """This process takes the last share, and then any that is late, cancelled or failed."""

@@ -53,7 +53,7 @@ class Run:
 
     def report(self, stage: str) -> None:
         if self._on_progress:
-            bound = 0.0 if self.effort.checker.owed else self._bound
+            bound = self._bound if self.effort.checker.owes_nothing() else 0.0
             self._on_progress(Progress(stage, self.whole.elapsed, self.effort.nodes, bound, self._cost))
 
     def show_bound(self, bound: float) -> None:
