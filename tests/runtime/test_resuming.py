@@ -128,3 +128,9 @@ def test_a_tree_that_gets_no_turn_is_kept(shape, missing):
     problem = Problem.from_arrays(*noisy(5, *shape, missing), rank=2)
     first = solve_problem(problem, replace(AT_ONCE, time_limit=0.1)).certificate
     assert moves(solve_problem(problem, AT_ONCE, resume=first).certificate) == moves(first) > 0
+
+
+def test_a_tree_that_fills_up_is_stored_once(unfinished, monkeypatch):
+    monkeypatch.setattr("wlra.prove.subspace.search.MAX_PROOF_BYTES", 0)
+    result = solve_problem(PROBLEM, replace(AT_ONCE, time_limit=5), resume=unfinished)
+    assert result.nodes and not isinstance(result.certificate.proof, Best)

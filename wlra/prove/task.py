@@ -16,7 +16,7 @@ from wlra.local import descent
 from wlra.local.descent import Fit
 from wlra.model.arrays import Floats
 from wlra.model.problem import Convention, Problem, positions_of
-from wlra.model.proof import Best, Parts, Proof, RootProof, Transposed
+from wlra.model.proof import Best, Parts, Proof, RootProof, Transposed, Tree
 from wlra.runtime.clock import Clock
 
 # Doubles cannot prove a gap much smaller.
@@ -158,6 +158,8 @@ class Task:
             self.on_bound(bound)
         if resumable:
             self._unfinished = [proof]
+        elif isinstance(proof, Tree):  # Its earlier state would only double the certificate.
+            self._unfinished = [other for other in self._unfinished if not isinstance(other, Tree)]
 
     def priced(self, U: Floats, V: Floats) -> Fit:
         A, W = self.instance.A, self.instance.W
