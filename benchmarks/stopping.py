@@ -46,7 +46,8 @@ def solve(name: str) -> None:
     import wlra
 
     m, n, k, missing, noise, method, limit = CASES[name]
-    wlra.solve(*planted(4, 6, 1, 0.1, 3.0), rank=1)
+    for rank in (1, 2):  # Compilation is not charged to the limit, so keep it out of the measurement.
+        wlra.solve(*planted(5, 12, rank, 0.1, 3.0), rank=rank, time_limit=1)
     A, W = planted(m, n, k, missing, noise)
     total = np.square(W * A).sum()
     print(json.dumps([time.monotonic(), time.process_time()]), flush=True)
