@@ -31,15 +31,23 @@ def test_inspect_names_the_provers_that_auto_tries_in_order(name, model):
     assert tried and tried == list(plan(problem)["provers"])[: len(tried)] and result.method in tried
 
 
-@pytest.mark.parametrize("method", ["auto", "varpro", *PROVERS])
-def test_a_solve_with_no_bound_says_why(method):
+@pytest.mark.parametrize(
+    ("method", "limit", "cause"),
+    [
+        *((method, 0.0005, "stopped before it had one") for method in ("auto", *PROVERS)),
+        ("varpro", 0.2, "local search proves nothing"),
+        ("blocks", 0.2, "no block of 2 x 2 cells"),
+    ],
+)
+def test_a_solve_with_no_bound_says_why(method, limit, cause):
     A, W = noisy(0, 6, 6)[0], np.eye(6) + np.roll(np.eye(6), 1, 0)  # One cycle, so no complete 2 x 2 block.
     try:
-        result = wlra.solve(A, W * (1 + np.arange(36).reshape(6, 6) % 5), rank=1, method=method, time_limit=0.002)
+        result = wlra.solve(A, W * (1 + np.arange(36).reshape(6, 6) % 5), rank=1, method=method, time_limit=limit)
     except wlra.MethodRefused as refusal:
-        assert "use the method auto" in str(refusal)
+        assert method in ("spectral", "gram") and "use the method auto" in str(refusal)
     else:
-        assert result.lower_bound == 0 and any(note.startswith("There is no bound above 0: ") for note in result.notes)
+        assert result.lower_bound == 0
+        assert any(note.startswith("There is no bound above 0: ") and cause in note for note in result.notes)
 
 
 @pytest.mark.parametrize("seed", range(3))
