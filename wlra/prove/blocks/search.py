@@ -29,6 +29,8 @@ _LIGHTEST = 1e-100
 _CHECK_SECONDS_PER_SIZE, _STEP_SECONDS_PER_SIZE = 5e-7, 5e-8
 # The weights move for this share of a round, by strides that fall to this share of the first.
 _MOVING, _LAST_STRIDE = 0.9, 0.03
+# Below this gap, the swing of the weights can cost a round more than it gains.
+_NARROW_GAP = 0.01
 
 
 class BlockSearch(Search):
@@ -155,6 +157,7 @@ class _Window:
         threads = min(self._task.effort.checker.crew.threads(), LANES)
         with ThreadPoolExecutor(threads) as pool:
             penalty = float(np.clip(2.5 / np.sqrt(gap), 7.0, 25.0))
+            stride = gap**0.15 * min(gap / _NARROW_GAP, 1.0) ** 0.4
             consensus = Consensus(instance, self._blocks, estimate, penalty, pool.map if threads > 1 else map)
             for step in range(1, steps + 1):
                 consensus.agree()
@@ -164,7 +167,7 @@ class _Window:
                     break
                 progress = max(step / steps, clock.elapsed / seconds) / _MOVING
                 if progress < 1:
-                    consensus.reweigh(gap**0.15 * _LAST_STRIDE ** (progress**2))
+                    consensus.reweigh(stride * _LAST_STRIDE ** (progress**2))
         self._step_seconds_per_size = (clock.elapsed - began) / step / self.size
         self._blocks, self._estimate = consensus.blocks(), consensus.estimate
 
